@@ -32,3 +32,8 @@ def as_this_host(saved, path):
     roofs.name, roofs.architecture = here.name, here.architecture
     roofs.save(path)
     return str(path)
+
+
+def words(text):
+    """Without the line breaks and padding of the terminal."""
+    return " ".join(str(text).split())

@@ -11,16 +11,13 @@ from peakline.importers.saved_kernels import save_kernels
 from peakline.model.kernel import Nesting
 from peakline.report.roofline.geometry import build_scene
 from tests.roofline_cases import awkward_kernels, function, measured_cpu
+from tests.support import words
 
 NODE = ("roofline", "--peak", "400GFLOP/s", "--bandwidth", "50GB/s")
 
 
 def moving(name, seconds, **fields):
     return Kernel(**{"name": name, "flops": 1e9, "bytes": 10e9, "seconds": seconds} | fields)
-
-
-def words(text):
-    return " ".join(str(text).split())
 
 
 def test_kernels_are_matched_by_name():

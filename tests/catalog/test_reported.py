@@ -1,7 +1,5 @@
 """What others reach: in the catalog, beside a measurement, in a projection and on a roofline."""
 
-import json
-
 import pytest
 from msgspec.structs import replace
 
@@ -67,7 +65,7 @@ def test_it_survives_saving(tmp_path):
 def test_show_peak_and_compare_give_it_with_its_share(cli):
     assert "3034 (57%)" in cli("show", "mi300a").out
     assert "gpu-benches/tree" in cli("show", "mi300a", "--explain").out
-    answer = json.loads(cli("peak", "mi300a", "--level", "DRAM", "--json").out)
+    answer = cli("peak", "mi300a", "--level", "DRAM", "--json").json
     assert (answer["value"], answer["unit"], answer["reported"]) == (5300e9, "B/s", 3034e9)
     assert answer["reported_share"] == pytest.approx(3034 / 5300)
     answer = cli("peak", "b200", "--dtype", "bf16", "--basis", "reported").out

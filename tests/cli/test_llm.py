@@ -7,6 +7,7 @@ import peakline
 from peakline import Ceiling, Measured
 from tests.llm_configs import DEEPSEEK_V3, GPT_OSS, LLAMA_8B, LLAMA_70B, MIXTRAL, saved
 from tests.llm_machines import device
+from tests.support import words
 
 SYSTEMS = ("2x h100-sxm", "8x h100-sxm", "8x mi300x")
 
@@ -172,10 +173,6 @@ def test_a_vector_peak_in_place_of_an_unpublished_matrix_peak_is_warned_of():
     assert not peakline.llm(LLAMA_8B, "p40").warnings
 
 
-def flat(text):
-    return " ".join(text.split())
-
-
 def test_the_first_lines_are_the_answer(cli, llama):
     lengths = ("--prompt", 2000, "--generate", 500)
     outcome = cli("llm", llama, "7x h100-sxm", *lengths, "--batch", 32)
@@ -189,7 +186,7 @@ def test_the_first_lines_are_the_answer(cli, llama):
 
 
 def test_what_does_not_fit_says_what_would(cli, llama):
-    text = flat(cli("llm", llama, "h100-sxm", "--context", "8k").out)
+    text = words(cli("llm", llama, "h100-sxm", "--context", "8k").out)
     assert text.startswith("It does not fit h100-sxm: batch 1 needs 143.8 GB, and 74.36 GB are")
     assert "It fits with --weights fp8, or on 2 such devices." in text
 
@@ -213,7 +210,7 @@ def test_the_user_s_own_rate_is_judged(cli, llama, factor, verdict):
     arguments += ("--tokens-per-second", reached)
     outcome, (plan,) = cli(*arguments), cli(*arguments, "--json").json["plans"]
     assert plan["share_of_ceiling"] == pytest.approx(reached / 189.26, rel=1e-3)
-    assert f"at batch 1 is {verdict}" in flat(outcome.out)
+    assert f"at batch 1 is {verdict}" in words(outcome.out)
     assert ("× the ceiling" in outcome.err) == (factor == 9)
 
 
@@ -246,7 +243,7 @@ def test_a_benchmark_s_output_gives_the_rate_and_the_load(cli, llama, tmp_path):
 )
 def test_json_has_the_notes_of_the_text(cli, tmp_path, arguments):
     command = ("llm", saved(tmp_path, DEEPSEEK_V3), *arguments)
-    notes = flat(cli(*command).out).split(" note ")[1:]
+    notes = words(cli(*command).out).split(" note ")[1:]
     findings = cli(*command, "--json").json["findings"]
     assert notes
     assert notes == [each["text"] for each in findings if each["severity"] == "note"]

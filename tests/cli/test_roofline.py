@@ -1,4 +1,3 @@
-import json
 import re
 import subprocess
 import sys
@@ -212,5 +211,5 @@ def test_json_loads_no_drawing_library():
 @pytest.mark.parametrize("count", [1, 200, 401])
 def test_the_json_has_every_kernel_however_many_batches_they_take(cli, count):
     kernels = [f"--kernel=[{number}]=1" for number in range(count)]
-    document = json.loads(cli("roofline", "h100-sxm", *kernels, "--json").out)
+    document = cli("roofline", "h100-sxm", *kernels, "--json").json
     assert [each["name"] for each in document["kernels"]] == [f"[{n}]" for n in range(count)]

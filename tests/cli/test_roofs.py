@@ -13,6 +13,7 @@ from peakline.model.findings import finding
 from peakline.model.kernel import Nesting
 from tests.llm_configs import LLAMA_8B
 from tests.roofline_cases import awkward_kernels, catalog_cpu, function, measured_cpu, published_gpu
+from tests.support import words
 
 STREAM = Kernel(name="stream", flops=1e9, bytes=100e9, seconds=4)  # at 25 GB/s
 BUSY = "other processes kept a core busy: stop them"
@@ -23,10 +24,6 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "k.csv").write_text("name,flops,bytes,seconds\nstream,1e9,100e9,4\n")
     (tmp_path / "config.json").write_text(json.dumps(LLAMA_8B))
-
-
-def words(text):
-    return " ".join(text.split())
 
 
 def with_triad(measured):

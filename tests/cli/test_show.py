@@ -9,10 +9,7 @@ import peakline
 from peakline.catalog.store import device_ids
 from peakline.model.findings import RULES
 from peakline.report.machine.notes import finding_notes
-
-
-def words(text):
-    return " ".join(text.split())
+from tests.support import words
 
 
 def test_findings_take_a_line_each_and_superseded_ones_share_one(cli):

@@ -1,6 +1,5 @@
 """What would help a kernel, or why it cannot be judged. report/roofline/advice.py has the words."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -8,6 +7,7 @@ from peakline.analysis.operator_advice import advise_operator
 from peakline.analysis.place.placement import NEAR_ROOF, Advice, Placement
 from peakline.analysis.roofs.resolver import Roofs
 from peakline.analysis.roofs.roof import GIVEN, Roof
+from peakline.model.kernel import flops_by_width
 from peakline.model.patterns import PLAIN_STORES
 
 _NOISE = 1.05
@@ -163,7 +163,7 @@ def _wasted_traffic(kernel: Placement, traffic: dict[str, float]) -> Iterator[Ad
 def _narrow_instructions(kernel: Placement, mix: dict[str, dict[str, float]]) -> Iterator[Advice]:
     if kernel.only_moves_data:
         return
-    widths = sum(map(Counter, mix.values()), Counter[str]())
+    widths = flops_by_width(mix)
     total, widest = widths.total(), kernel.met.roofs.vector_bits(kernel.met.peak)
     narrow = {w: n for w, n in widths.items() if w.isdecimal() and int(w) < (widest or 0)}
     if widths["scalar"] >= _MOST * total:

@@ -3,7 +3,6 @@
 Every figure is a share of the loop's time. A limit is named only if it explains most of that.
 """
 
-from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from peakline.analysis.place.placement import Advice, Placement, place
 from peakline.analysis.roofs.resolver import Roofs
 from peakline.model.dtypes import DTYPES
-from peakline.model.kernel import Kernel, LoopProfile, Replay
+from peakline.model.kernel import Kernel, LoopProfile, Replay, flops_by_width
 
 CORE_LIMITS = ("chain", "divider", "issue", "branches", "denormals")  # these follow the clock
 UNKNOWN, PAGE_FAULTS = "unknown", "page-faults"
@@ -86,7 +85,7 @@ def judge_loops(kernel: Placement) -> None:
 
 
 def is_scalar(loop: LoopProfile) -> bool:
-    widths = _widths(loop)
+    widths = flops_by_width(loop.flop_mix)
     return widths["scalar"] >= _HALF * widths.total()
 
 
@@ -230,10 +229,6 @@ def _action(loop: LoopProfile, limit: str, shares: Shares, widest: int) -> tuple
     both = limit != "denormals" and alone > _FASTER * (replay.freed or alone)
     floor = 0 if strided else min(alone, replay.freed or alone) / lanes
     return Advice("chained-divides" if both else limit, figures), max(roofs, floor)
-
-
-def _widths(loop: LoopProfile) -> Counter[str]:
-    return sum(map(Counter, (loop.flop_mix or {}).values()), Counter[str]())
 
 
 def _lanes_to_gain(loop: LoopProfile, widest: int) -> float:

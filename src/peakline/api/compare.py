@@ -12,12 +12,11 @@ from peakline.analysis.predict import Forecast, Projection, project
 from peakline.analysis.roofs.resolver import RoofChoice, Roofs, doubts_about
 from peakline.analysis.roofs.roof import merged
 from peakline.api.check import find_files
-from peakline.api.host import is_cpu
 from peakline.api.kernels import (
     KernelsLike,
+    as_sources,
     files_among,
     gather_kernels,
-    is_table,
     other_device_findings,
 )
 from peakline.api.load import MachineLike, load
@@ -131,7 +130,7 @@ def compare(
         "efficiency": None if efficiency is None else _share(efficiency),
         "fill": as_flag(fill, "fill"),
     }
-    projected, sources = None, kernels if is_table(kernels) else as_list(kernels)
+    projected, sources = None, as_sources(kernels)
     if kernels is not None:
         projected = _project(comparison, sources, **options)
         if not projected.forecasts[0].kernels:
@@ -152,11 +151,14 @@ def _project(
     kernels, findings = gather_kernels(sources)
     findings += other_device_findings(roofs[0].machine, kernels)
     run = recorded_run(files_among(sources)) if any(each.is_native for each in kernels) else None
-    if run and not is_cpu(first := roofs[0].machine, run.cpu, run.architecture):
-        raise PeaklineError(
-            f"these kernels ran on {run.cpu} ({run.architecture or 'unknown core'}), and not on "
-            f"{first.name}: name that host's measurement first, and then the others"
-        )
+    if run:
+        from peakline.api.host import is_cpu
+
+        if not is_cpu(first := roofs[0].machine, run.cpu, run.architecture):
+            raise PeaklineError(
+                f"these kernels ran on {run.cpu} ({run.architecture or 'unknown core'}), and not "
+                f"on {first.name}: name that host's measurement first, and then the others"
+            )
     projection = project(roofs, kernels, efficiency, dtype, fill=fill)
     return projection._replace(findings=findings + projection.findings, run=run)
 

@@ -33,19 +33,24 @@ _DEFAULTS = astuple(Kernel(name=""))
 _TEXTS = {"engine", "level", "incomplete", "note", "device"}
 
 
+def as_sources(given: object) -> list[Any]:
+    """A DataFrame is one source, though it can be iterated."""
+    return [given] if is_table(given) else as_list(given)
+
+
 def is_table(source: object) -> bool:
     """A DataFrame of pandas."""
     return hasattr(source, "to_csv")
 
 
 def files_among(*given: object) -> list[FilePath]:
-    sources = (source for each in given if not is_table(each) for source in as_list(each))
+    sources = (source for each in given for source in as_sources(each))
     return [source for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def gather_kernels(sources: object) -> tuple[list[Kernel], list[Finding]]:
     kernels, findings = [], []
-    for source in [sources] if is_table(sources) else as_list(sources):
+    for source in as_sources(sources):
         if isinstance(source, Kernel):
             kernels.append(source)
         else:

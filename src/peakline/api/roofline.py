@@ -13,9 +13,9 @@ from peakline.analysis.roofs.resolver import RoofChoice, Roofs
 from peakline.analysis.roofs.roof import GIVEN, Roof
 from peakline.api.kernels import (
     KernelsLike,
+    as_sources,
     files_among,
     gather_kernels,
-    is_table,
     other_device_findings,
 )
 from peakline.api.load import MachineLike, load
@@ -34,6 +34,7 @@ from peakline.model.arguments import (
 from peakline.model.dtypes import parse_dtype
 from peakline.model.errors import PeaklineError, blaming
 from peakline.model.files import FilePath, guard_outputs, write_atomically
+from peakline.model.findings import Finding
 from peakline.model.machine import Machine
 from peakline.model.options import option
 from peakline.model.quantities import BYTE_RATE, FLOP_RATE, parse_number
@@ -145,11 +146,12 @@ def roofline(
             f"roofs, like {option('peak', '2400GFLOP/s')} {option('bandwidth', '320GB/s')}"
         )
     loaded = _NO_MACHINE if machine is None else load(machine)
-    check = None
+    check, cuts = None, list[Finding]()
     if memory is not None:
-        choice, check = _with_memory(loaded, choice, as_text(memory, "memory"))
+        fitted, cuts = fit_memory(loaded, as_text(memory, "memory"))
+        choice, check = _with_memory(loaded, choice, memory, fitted)
     roofs = Roofs(loaded, choice)
-    sources = kernels if is_table(kernels) else as_list(kernels)
+    sources = as_sources(kernels)
     placed, findings = gather_kernels(sources)
     for shape in as_list(gemms):
         if roofs.peak.dtype is None:
@@ -157,8 +159,7 @@ def roofline(
             raise PeaklineError(f"a GEMM's bytes depend on its dtype: add one, like {example}")
         placed.append(gemm_kernel(shape, roofs.peak.dtype))
     findings += other_device_findings(loaded, placed)
-    if memory is not None:
-        findings += fit_memory(loaded, memory)[1]
+    findings += cuts
     with blaming(option("before")):
         earlier = None if before is None else gather_kernels(before)[0]
     result = Roofline(
@@ -188,10 +189,10 @@ def _factors(what_if: object) -> WhatIf | None:
 
 
 def _with_memory(
-    machine: Machine, choice: RoofChoice, spec: str
+    machine: Machine, choice: RoofChoice, spec: str, fitted: str
 ) -> tuple[RoofChoice, MemoryCheck | None]:
     """The memory judges a measured triad. It is the roof itself where nothing was measured."""
-    derived = parse_memory(fit_memory(machine, spec)[0])
+    derived = parse_memory(fitted)
     triad = choice.dram.value if choice.dram else None
     with suppress(PeaklineError):
         triad = triad or machine.bandwidth(basis="measured")

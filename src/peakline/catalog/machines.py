@@ -12,7 +12,7 @@ from peakline.catalog.lookup import capacity_named
 from peakline.catalog.parts import LEVELS, Entry, derived_of, facts_of, hertz, parse_key, twin_key
 from peakline.catalog.ratings import capacity_bytes, data_bytes, link_ceiling, watts
 from peakline.catalog.schema import Known
-from peakline.catalog.store import described_ids, read_entry, read_heading
+from peakline.catalog.store import ids_in, read_entry, read_heading
 from peakline.catalog.vgpus import as_vgpu, card_of_vgpu
 from peakline.derive.balance import balance_of
 from peakline.derive.bands import band_of
@@ -148,7 +148,7 @@ def _scope(entry: Entry) -> str | None:
             f"This is one of the {part_of.count} devices that software sees in a package; "
             f"the whole package is {entry.package.id}."
         )
-    for other in described_ids():
+    for other in ids_in("devices"):  # a die has its own file, so no family need be read
         part_of = read_heading(other).part_of if other.startswith(f"{entry.id}-") else None
         if part_of and part_of.device == entry.id:
             return (

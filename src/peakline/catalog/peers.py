@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from math import log
 
-from msgspec.structs import replace
-
 from peakline.catalog.lookup import matching_ids
 from peakline.catalog.machines import catalog_machine
 from peakline.catalog.reported import reported_ids
@@ -111,5 +109,6 @@ def _verdict(ours: list[Ceiling], theirs: Ceiling, known: Machine) -> Iterator[F
     cure = _REMEDIES.get(ceiling.level or "") or _REMEDIES.get(known.kind or "", _REMEDIES["gpu"])
     rule, remedy = ("as-reported", None) if share >= least else ("below-reported", cure)
     figures = {"share": share, "reported": reported.value}
-    found = finding(rule, cause, remedy, ceilings=[ceiling.id], figures=figures)
-    yield replace(found, id=f"{rule}-{ceiling.id}")
+    yield finding(
+        rule, cause, remedy, id=f"{rule}-{ceiling.id}", ceilings=[ceiling.id], figures=figures
+    )

@@ -1,5 +1,6 @@
 """A piece of a user's code, as a roofline sees it."""
 
+from collections import Counter
 from typing import Any
 
 from msgspec import Struct
@@ -163,3 +164,7 @@ def timed_elsewhere(kernel: Kernel, machine_kind: str | None) -> bool:
     if not (kernel.seconds and kernel.device and machine_kind):
         return False
     return (kernel.device == "cpu") != (machine_kind == "cpu")
+
+
+def flops_by_width(mix: dict[str, dict[str, float]] | None) -> Counter[str]:
+    return sum(map(Counter, (mix or {}).values()), Counter[str]())

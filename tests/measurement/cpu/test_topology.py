@@ -48,7 +48,7 @@ def test_a_large_server_also_tries_fewer_cores_and_the_far_node(xeon):
     chosen, findings = choose_cores(xeon, None, None)
     nodes = [[chosen.cores[member].node for member in team] for team in chosen.thinned_teams]
     assert nodes == [[0] * 15 + [1] * 15, [0] * 10 + [1] * 10]
-    assert (chosen.remote_core, findings) == (20, [])
+    assert (chosen.remote_owners[0], findings) == (20, [])
 
 
 def test_dram_outgrows_the_sum_of_a_chiplet_cpus_caches(tmp_path):

@@ -128,7 +128,7 @@ def test_linear_attention_costs_the_same_at_any_context():
 
 
 def routed(batch, even):
-    step = stored(MIXTRAL).kernels("decode", batch, 1, min, even=even)
+    step = stored(MIXTRAL).linear_kernels("decode", batch, 1, min, even=even)
     return next(each for each in step if "routed" in each.name)
 
 

@@ -102,7 +102,7 @@ ATTENTION = [f"model.layers.{n}.self_attn.{each}_proj" for n in range(32) for ea
     ],
 )
 def test_a_checkpoint_narrows_only_the_matrices_that_it_names(quantization, narrowed, bits):
-    model = peakline.llm(LLAMA_8B | {"quantization_config": quantization})
+    model = peakline.llm(quantized(quantization))
     assert model.weight_bytes == 2 * (model.parameters - narrowed) + narrowed * bits / 8
 
 
@@ -116,7 +116,7 @@ def test_a_checkpoint_narrows_only_the_matrices_that_it_names(quantization, narr
     ],
 )
 def test_a_checkpoint_may_narrow_the_cache(scheme):
-    config = LLAMA_8B | {"quantization_config": {"quant_method": "fp8", **scheme}}
+    config = quantized({"quant_method": "fp8", **scheme})
     assert peakline.llm(config).kv_bytes_per_token == 65_536
     assert peakline.llm(config, kv="bf16").kv_bytes_per_token == 131_072
 

@@ -108,7 +108,7 @@ def test_exceptions_signals_longjmp_forks_and_threads(build, count, flags):
 
 
 @pytest.mark.parametrize("flags", ["-O2", "-O2 -static"])
-def test_a_stripped_program_is_bounded_by_its_unwind_records(build, count, named, flags):
+def test_a_stripped_program_is_bounded_by_its_unwind_records(build, count, flags):
     program = build("control.cpp", flags)
     stripped = f"{program}.stripped"
     subprocess.run([need_program("strip"), program, "-o", stripped], check=True)

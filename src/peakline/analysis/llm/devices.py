@@ -38,6 +38,7 @@ class Devices:
         self.node = max(hardware["node_devices"] or 0, 0) or (1 if alone else USUAL_NODE)
         self.roofs = Roofs(machine, RoofChoice(basis=choices.basis))
         self.peak, self.choose = cache(self._peak), cache(self._choose)
+        self.link_among = cache(self._link_among)
         # A decode step reads, and writes next to nothing.
         has_read = any((c.level, c.pattern) == ("dram", "read") for c in machine.ceilings)
         self.memory = self.roofs.select_bandwidth("dram", "read" if has_read else None)
@@ -65,7 +66,7 @@ class Devices:
             usable = memory["training" if choices.training else self.server]
         return max(usable.share * installed - usable.less, 1)
 
-    def link_among(self, devices: int) -> Roof | None:
+    def _link_among(self, devices: int) -> Roof | None:
         """What one can send to the others. In a mesh, the links to any other peers are idle."""
         if devices == 1:
             return None

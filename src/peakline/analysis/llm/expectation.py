@@ -52,7 +52,7 @@ def load_of(group: Group, users: float) -> Load:
         "unpacking": narrow * linear.flops / (devices.rate("fp32") or float("inf")),
         # As counts, whose costs are the latencies of launches, all-reduces and the scheduler:
         "layers": len(layers),
-        "expert_layers": sum(any(m.copies > 1 for m in layer.matrices) for layer in layers),
+        "expert_layers": model.architecture.expert_layers,
         "exchanges": model.architecture.all_reduces * log2(group.tensor),
         "sequences": users,
     }

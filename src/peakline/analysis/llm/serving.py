@@ -4,6 +4,7 @@ from peakline.analysis.llm.expectation import Expected, expect
 from peakline.analysis.llm.layout import Layout, Layouts
 from peakline.analysis.llm.plans import MachineLimits, Plan, Verdict
 from peakline.analysis.llm.work import Group, LeastTime
+from peakline.analysis.roofs.roof import Roof
 
 
 class Serving:
@@ -13,7 +14,10 @@ class Serving:
         self.layouts, self.layout, self.devices = layouts, layout, layouts.devices
         self.count, self.group = count or layout.devices, Group(layouts, layout.tensor)
         self.largest_batch = layouts.largest_batch(layout)
-        self.roofs = [self.devices.memory, *self.group.peaks, *filter(None, [self.group.link])]
+
+    @property
+    def roofs(self) -> list[Roof]:
+        return [self.devices.memory, *self.group.peaks, *filter(None, [self.group.link])]
 
     def least_token_time(self, batch: float) -> LeastTime:
         """A token passes through every stage, so a pipeline at best shares out the users."""

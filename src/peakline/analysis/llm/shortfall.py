@@ -79,7 +79,7 @@ def _offload(serving: Serving, host: Host) -> Offload | None:
     active = sum(n * g.active * g.format.bytes for g, n in model.elements.items() if g.copies > 1)
     if only_experts := 0 < excess <= experts:
         read = active * excess / experts
-        moved = excess / experts * sum(any(m.copies > 1 for m in k.matrices) for k in layers)
+        moved = excess / experts * model.architecture.expert_layers
     else:
         read = excess and active + excess - experts
         moved = excess and (excess - experts) / (multiplied - experts) * len(layers)

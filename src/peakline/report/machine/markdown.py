@@ -173,8 +173,8 @@ def _compared_working_sets(comparison: Comparison) -> list[str]:
 
 def _compared_findings(comparison: Comparison) -> Iterator[Fact]:
     for place, (name, runs) in enumerate(zip(comparison.headings, comparison.runs, strict=True)):
-        warnings = warnings_among(finding for run in runs for finding in run.findings)
-        yield from ((name, f"warning: {text}") for text in merged_warnings(warnings))
+        findings = (finding for run in runs for finding in run.findings)
+        yield from ((name, f"warning: {text}") for text in merged_warnings(findings))
         if needs := conditions(comparison.rows, place):
             yield name, "; ".join(f"{label} only with {need}" for label, need in needs.items())
     yield from machine_notes(comparison.machines, comparison.headings)

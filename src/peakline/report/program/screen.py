@@ -52,12 +52,10 @@ def program_title(roofline: RooflineAnalysis) -> str:
 def _subtitle(roofline: RooflineAnalysis) -> str:
     roofs, flops = roofline.roofs, sum(each.flops or 0 for each in roofline.kernels)
     threads = max((each.threads or 1 for each in roofline.kernels if each.loops), default=1)
-    of_cores = f" of {counted(roofs.cores, 'core')}" if roofs.cores else ""
-    on = (
-        f"{min(threads, roofs.cores or threads)}{of_cores}"
-        if of_cores
-        else counted(threads, "thread")
-    )
+    if roofs.cores:
+        on = f"{min(threads, roofs.cores)} of {counted(roofs.cores, 'core')}"
+    else:
+        on = counted(threads, "thread")
     rate = format_number(flops / (roofline.seconds or 1) / 1e9, 3)
     return f"{format_time(roofline.seconds)} on {on} of {roofs.machine.name}, at {rate} GFLOP/s"
 

@@ -32,6 +32,10 @@ class Line(NamedTuple):
     end: Point
 
     @property
+    def is_faint(self) -> bool:
+        return self.role in ("before", "variant", "specification", "reported")
+
+    @property
     def name(self) -> str:
         if self.roof.level and self.role == "roof":
             return self.roof.level.upper()

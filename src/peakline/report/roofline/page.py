@@ -242,11 +242,7 @@ def _lines(lines: list[Line]) -> list[_Json]:
     drawn = []
     for line in lines:
         roof, rate = line.roof, format_quantity(line.roof.value, line.roof.unit)
-        colour = (
-            "grey"
-            if line.role in ("before", "variant", "specification", "reported")
-            else roof.level
-        )
+        colour = "grey" if line.is_faint else roof.level
         is_solid = line is lines[0] or (line.role == "roof" and roof.level)
         drawn.append(
             {

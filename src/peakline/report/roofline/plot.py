@@ -206,7 +206,7 @@ def _label_kernels(labeller: Labeller, roofline: RooflineAnalysis, named: Named)
 
 
 def _colour(line: Line) -> str:
-    if line.role in ("before", "variant", "specification", "reported"):
+    if line.is_faint:
         return _FAINT
     return _LEVEL_COLOURS.get(str(line.roof.level), INK)
 

@@ -51,6 +51,10 @@ class Architecture:
         self.all_reduces = len(self.layers) if self.parallel else sum(halves)
 
     @cached_property
+    def expert_layers(self) -> int:
+        return sum(any(m.copies > 1 for m in layer.matrices) for layer in self.layers)
+
+    @cached_property
     def mixers(self) -> Counter[Mixer]:
         """Each with the number of layers that have it."""
         return Counter(self.whole.mixers)

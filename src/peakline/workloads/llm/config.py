@@ -93,12 +93,12 @@ class Config:
             raise self.refusal(key, "an entry for each layer")
         return listed[layer]
 
-    def layer_size(self, key: str, layer: int, *, least: int = 1) -> int:
+    def layer_size(self, key: str, layer: int) -> int:
         """For a key that has one size for all layers, or a list."""
         if not isinstance(self.get(key), list):
-            return self.size(key, least=least)
+            return self.size(key)
         own = Config({key: self.of_layer(key, int, layer)}, prefix=self.prefix)
-        return own.size(key, least=least)
+        return own.size(key)
 
     def section(self, key: str) -> "Config":
         """An empty one where the key is absent or null."""

@@ -90,28 +90,17 @@ class LanguageModel:
         reduced = self.architecture.all_reduces * tokens * self.architecture.hidden
         return reduced * self.activations.bytes
 
-    def kernels(
-        self,
-        step: Step,
-        batch: float,
-        context: int,
-        choose: DtypeChoice,
-        *,
-        tensor: int = 1,
-        even: bool = True,
-    ) -> list[Kernel]:
-        """For `batch` sequences. Decoding makes one token in each, the last of `context`.
-
-        Tokens choose their experts evenly, or else all choose the same ones.
-        """
+    def kernels(self, step: Step, batch: float, context: int, choose: DtypeChoice) -> list[Kernel]:
+        """For `batch` sequences. Decoding makes one token in each, the last of `context`."""
         return [
-            *self.linear_kernels(step, batch, context, choose, even=even),
-            *self.mixer_kernels(step, batch, context, choose, tensor=tensor),
+            *self.linear_kernels(step, batch, context, choose),
+            *self.mixer_kernels(step, batch, context, choose),
         ]
 
     def linear_kernels(
         self, step: Step, batch: float, context: int, choose: DtypeChoice, *, even: bool = True
     ) -> Iterator[Kernel]:
+        """Tokens choose their experts evenly, or else all choose the same ones."""
         roles = Counter(group.role for group in self.elements)
         for group, elements in self.elements.items():
             # A prefill needs the logits of its last token only.

@@ -99,9 +99,8 @@ def function_of(binary: Binary, span: Span) -> Function:
         return Function(symbol, binary, (span,), refusal)
     parent = _parent(symbol)
     parts = list(binary.parts_named(parent))
-    if span not in parts or len(set(map(binary.symbol, parts))) < len(
-        parts
-    ):  # static functions of several files
+    namesakes = len(set(map(binary.symbol, parts))) < len(parts)  # static, in several files
+    if span not in parts or namesakes:
         parts = [span]
     return _the_function(readable(parent), binary, tuple(parts), refusal)
 

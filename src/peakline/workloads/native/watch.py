@@ -24,7 +24,7 @@ from peakline.workloads.native.counting.x86 import UncountableError
 from peakline.workloads.native.functions import ADDED, SYSTEM, Function, faults_of
 from peakline.workloads.native.inspection import Inspector
 from peakline.workloads.native.process.memory import regions_of, syscall_filters
-from peakline.workloads.native.process.ptrace import FAULTS, Thread
+from peakline.workloads.native.process.ptrace import FAULTS, GONE, Thread
 from peakline.workloads.native.process.tracer import Tracer
 from peakline.workloads.native.process.untraceable import gains_privileges, repeat_exec
 from peakline.workloads.native.timing.addresses import AddressSpace, Place
@@ -38,7 +38,6 @@ _RESUMING_SECONDS = 0.0002  # beyond this, a resumed thread has taken the tracer
 _POLL_SECONDS, _LONGEST_POLL = 0.004, 0.05
 _FAULTS = "it raises signals, whose handlers must find it in its place"
 _LEAK_CHECK = "its sanitizer's leak check does not work under a tracer"
-_GONE = (ProcessLookupError, FileNotFoundError)
 
 
 class _Spaces(dict[int, AddressSpace]):
@@ -297,7 +296,7 @@ class Watch:
                 )
         new = self.schedule.next_slice(seconds, elapsed, len(self._working), programs)
         for process in processes:
-            with suppress(*_GONE):
+            with suppress(*GONE):
                 process.faulted = False
                 process.switch(
                     new, self.schedule.wanted, self._held(process), self._threads[process]

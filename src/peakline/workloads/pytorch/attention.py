@@ -15,10 +15,12 @@ _HIDING = -9000.0  # models mask with -10,000, which rounds in bf16, or with any
 _FLEX_MASKS = {"flex_attention": 4, "flex_attention_backward": 9}
 
 
-def computed_share(call: OperatorCall) -> float:
+def computed_share(call: OperatorCall, visible: float) -> float:
     """The share of its scores that a kernel computes: it cannot skip what a mask tensor hides."""
-    if call.name in _FLEX_MASKS:
-        return _flex_share(call) or 1.0
+    return (visible or 1.0) if call.name in _FLEX_MASKS else _causal_part(call)
+
+
+def _causal_part(call: OperatorCall) -> float:
     layout, args = ATTENTION.get(call.name), call.positional
     if not (layout and args[layout.causal]):
         return 1.0
@@ -36,7 +38,7 @@ def visible_share(call: OperatorCall) -> float | None:
     queries, keys = args[layout.query].shape[-2], args[layout.query + 1].shape[-2]
     mask = None if layout.mask is None else args[layout.mask]
     if mask is None:
-        return computed_share(call)
+        return _causal_part(call)
     if not has_values(mask):
         return None
     mask = mask[tuple(slice(None if stride else 1) for stride in mask.stride())]  # not broadcast

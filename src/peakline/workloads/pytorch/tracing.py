@@ -133,7 +133,8 @@ class _Tracer(TorchDispatchMode):
         self.has_unread_masks |= visible is None
         visible = 1.0 if visible is None else visible
         self.masked_flops += (work.flops - again) * (1 - visible)
-        share, counted = (computed_share(call), 1.0) if self.count_masked else (visible, visible)
+        share = computed_share(call, visible) if self.count_masked else visible
+        counted = 1.0 if self.count_masked else visible
         kernel.flops, row.recomputed = round(work.flops * share), round(again * counted)
         row.masked = round(work.flops * counted) - kernel.flops
         if call.name in GROUP_ENDS and not has_values(call.args[0]):

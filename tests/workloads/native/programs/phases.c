@@ -1,15 +1,12 @@
 /* usage: phases MILLIONS [ODDITY]. `longer` does 3 FLOP for each one of `shorter`'s, and each
    prints its own CPU time. With MILLIONS as "-", that number is read from the input. */
 #define _GNU_SOURCE
-#include <asm/prctl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #define PHASE(name) __attribute__((noipa)) double name(long n, double x) { \
     for (long i = 0; i < n; i++) x += 0.1; \
@@ -41,7 +38,6 @@ int main(int count, char **words) {
         pthread_t thread;
         pthread_create(&thread, 0, briefly, 0), pthread_join(thread, 0);
     }
-    if (!strcmp(oddity, "gs")) syscall(SYS_arch_prctl, ARCH_SET_GS, &n);
     if (!strcmp(oddity, "patch")) {
         mprotect((void *)((long)longer & -4096), 4096, all);
         *(volatile char *)longer = 0xC3;

@@ -67,10 +67,11 @@ def _part_entries(brand: str, topology: Topology) -> dict[str, Scalar]:
     """The catalog's part, and the most memory that it takes. A guest's sockets are made up."""
     if not (ids := matching_ids(brand)) or not (row := cpu_rows().get(ids[0])):
         return {}
+    if "cores" not in row.cells or row.brand.get("overclockable"):
+        return {}
     sockets = None if topology.virtual else topology.sockets
     part = catalog_machine(ids[0])
-    one = supported_memory(part)
-    if not one or "cores" not in row.cells or row.brand.get("overclockable"):
+    if not (one := supported_memory(part)):
         return {}
     entries = hardware_entries(
         part=ids[0],

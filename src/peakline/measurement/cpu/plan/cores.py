@@ -52,11 +52,6 @@ class ChosenCores:
         opposite = zip(sides, sides[half:] + sides[:half], strict=True) if half else ()
         return dict(pair for near, far in opposite for pair in zip(near, far, strict=False))
 
-    @property
-    def remote_core(self) -> int | None:
-        """The one whose memory the first core reads."""
-        return self.remote_owners.get(0)
-
     def class_of(self, members: Sequence[int]) -> str | None:
         classes = {self.cores[member].core_class for member in members}
         return classes.pop() if len(classes) == 1 else None

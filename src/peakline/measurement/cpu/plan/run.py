@@ -72,7 +72,7 @@ def plan_run(
         text = "DRAM was skipped, as other work had the cores"
         plan.findings.append(finding("dram-skipped-busy", text, MEASURE_WHEN_IDLE))
         return plan
-    remote = [[far], list(chosen.remote_owners.values())] if (far := chosen.remote_core) else []
+    remote = [[owners[0]], list(owners.values())] if (owners := chosen.remote_owners) else []
     teams = [*chosen.teams, *chosen.thinned_teams, *remote]
     floor = DRAM_FLOOR[request.effort]
     rings, wanted = dram_rings(chosen.cores, teams, floor, room - RESERVE, request.sharers)

@@ -14,6 +14,11 @@ from peakline.workloads.native.counting.x86 import UncountableError
 JUMP_BYTES, _HOP_BYTES = 5, 2
 
 
+def put_jump(code: bytearray, offset: int, distance: int) -> None:
+    """`distance` is from the jump's own first byte."""
+    struct.pack_into("<Bi", code, offset, 0xE9, distance - JUMP_BYTES)
+
+
 class Doors:
     """An entry with too little room for a jump gets a short hop to one in a hole nearby."""
 
@@ -39,9 +44,7 @@ class Doors:
         """The argument gives the copy of a block, in the file's own addresses."""
         code, start = bytearray(self._listing.code), self._listing.span.start
         for at, entry in self.jumps.items():
-            struct.pack_into(
-                "<Bi", code, at - start, 0xE9, address_of_copy(entry) - at - JUMP_BYTES
-            )
+            put_jump(code, at - start, address_of_copy(entry) - at)
             if at != entry:
                 struct.pack_into("<Bb", code, entry - start, 0xEB, at - entry - _HOP_BYTES)
         return bytes(code)

@@ -1,6 +1,6 @@
 """From the slices of one run: all the work of each loop, and the time that its own code takes."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -36,28 +36,20 @@ class Estimate(NamedTuple):
 def estimate(ledger: Ledger, tried: Mapping[Loop, set[Block]]) -> dict[Loop, Estimate]:
     """`tried` are the blocks that have been each loop's pace."""
     paces = _Paces(ledger.slices, tried)
-    amounts: dict[Loop, dict[Mode, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
-    for column, totals in enumerate((ledger.work, ledger.seconds)):
-        for (loop, mode), amount in totals.items():
-            amounts[loop][mode][column] = amount
     ever_paced = frozenset().union(*(each.paced for each in ledger.slices))
     return {
-        loop: _join(
-            {mode: work for mode, (work, _) in by_mode.items()},
-            {mode: seconds for mode, (_, seconds) in by_mode.items()},
-            *(paces.follow(loop) if loop.function in ever_paced else (0, 0)),
-        )
-        for loop, by_mode in amounts.items()
+        loop: _join(ledger, loop, *(paces.follow(loop) if loop.function in ever_paced else (0, 0)))
+        for loop in dict.fromkeys(loop for loop, _ in (*ledger.work, *ledger.seconds))
     }
 
 
-def _join(
-    work: Mapping[Mode, float], seconds: Mapping[Mode, float], paced_work: float, paced: float
-) -> Estimate:
+def _join(ledger: Ledger, loop: Loop, paced_work: float, paced: float) -> Estimate:
     """`paced_work` was done in `paced` of the seconds in which the loop ran its own code."""
-    copy_work, copy = work.get(Mode.COUNTED, 0), seconds.get(Mode.COUNTED, 0)
-    counted = copy_work + work.get(Mode.MODELLED, 0)
-    own = seconds.get(Mode.PLAIN, 0) + seconds.get(Mode.PACED, 0)
+    work = {mode: ledger.work.get((loop, mode), 0) for mode in Mode}
+    seconds = {mode: ledger.seconds.get((loop, mode), 0) for mode in Mode}
+    copy_work, copy = work[Mode.COUNTED], seconds[Mode.COUNTED]
+    counted = copy_work + work[Mode.MODELLED]
+    own = seconds[Mode.PLAIN] + seconds[Mode.PACED]
     unknown = max(own - paced, 0)
     enough = paced_work >= _LEAST_PACED * copy_work or paced > _LEAST_SECONDS
     if enough and paced_work > 0 and (paced or not copy):
@@ -68,7 +60,7 @@ def _join(
     if copy_work > 0 and copy > 0:
         total = counted + paced_work + unknown * copy_work / copy
         return Estimate(counted, total, own + counted * copy / copy_work, False, copy)
-    guess = own + copy + seconds.get(Mode.MODELLED, 0) / _MODELS_SLOWDOWN
+    guess = own + copy + seconds[Mode.MODELLED] / _MODELS_SLOWDOWN
     return Estimate(counted, counted + paced_work, guess, False, 0)
 
 

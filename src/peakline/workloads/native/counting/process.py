@@ -14,9 +14,10 @@ from peakline.workloads.native.counting.versions import Version
 from peakline.workloads.native.counting.x86 import UncountableError
 from peakline.workloads.native.functions import Function
 from peakline.workloads.native.process.memory import regions_of
-from peakline.workloads.native.process.ptrace import Thread
+from peakline.workloads.native.process.ptrace import GONE, Thread
 from peakline.workloads.native.process.tracer import stack_pointers
 
+_USES_GS = "the program uses the gs register, as the counters do"
 _numbers = count()
 
 
@@ -46,7 +47,7 @@ class Process:
         if not self.arena or thread.tid in self._slots:
             return
         if (base := thread.registers().gs_base) and not self.arena.owns(base):
-            self.refusal = "the program uses the gs register, as the counters do"
+            self.refusal = _USES_GS
         elif (slot := self.arena.take()) is None:
             self.refusal = "the program has more threads than the counters have room for"
             thread.set_registers(gs_base=self.arena.gs_base(0))
@@ -91,7 +92,7 @@ class Process:
                 self.swapper.switch({} if self.refusal else wanted, held, sleeping)
         except UncountableError as reason:
             self.refusal = str(reason)
-        except (ProcessLookupError, FileNotFoundError):  # it was killed
+        except GONE:
             pass
         except OSError as error:
             self.refusal = f"the process could not be prepared ({error.strerror or error})"
@@ -116,10 +117,8 @@ class Process:
             return
         swapper, regions = self.swapper, regions_of(thread.tid)
         syscall = swapper.syscall(thread)
-        self.arena, self._seen = (
-            Arena(thread.tid, syscall, swapper.memory, regions, self._shared_bytes),
-            {},
-        )
+        self.arena = Arena(thread.tid, syscall, swapper.memory, regions, self._shared_bytes)
+        self._seen = {}
         for each in held:
             self.give_slot(each)
 
@@ -128,6 +127,6 @@ class Process:
         for thread in held:
             self.give_slot(thread)
             if self.arena and not self.arena.owns(base := thread.registers().gs_base):
-                self.refusal = "the program uses the gs register, as the counters do"
+                self.refusal = _USES_GS
                 self._programs_gs[thread] = base
                 thread.set_registers(gs_base=self.arena.gs_base(0))

@@ -1,7 +1,6 @@
 """The versions of a function that can stand in for it, built once for all processes."""
 
 import mmap
-import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from peakline.workloads.native.binaries import Binary
 from peakline.workloads.native.caches.probes import Probes
 from peakline.workloads.native.counting.copying import INCREMENT, Copier, count_keeping_flags
 from peakline.workloads.native.counting.counters import Counters, Meaning, Mode
-from peakline.workloads.native.counting.doors import JUMP_BYTES, Doors
+from peakline.workloads.native.counting.doors import JUMP_BYTES, Doors, put_jump
 from peakline.workloads.native.counting.listing import Listing, branches_into, with_padding
 from peakline.workloads.native.counting.x86 import JUMP, Assembler, UncountableError, iced
 from peakline.workloads.native.functions import Function
@@ -50,9 +49,12 @@ class Body:
         """For the address of each door's jump, the instruction that it stands for."""
         return {at: entry for doors in self.doors for at, entry in doors.jumps.items()}
 
+    def listing_at(self, address: int) -> Listing:
+        return next(each for each in self.listings if each.holds(address))
+
     def room_for_pace(self, block: int) -> Sequence[Instruction]:
         """Instructions of the block that can make way for a jump, if there are any."""
-        listing = next(each for each in self.listings if each.holds(block))
+        listing = self.listing_at(block)
         rows = listing.blocks.get(block, range(0))
         own = listing.instructions[rows.start : rows.stop]
         movable = [each for each in own if each.flow_control == iced.FlowControl.NEXT]
@@ -125,8 +127,7 @@ class Version:
     def _paced(self, listing: Listing, address_of_stub: Callable[[int], int]) -> bytes:
         code = bytearray(listing.code)
         for at in (moved[0].ip for moved in self.paces.values() if listing.holds(moved[0].ip)):
-            jump = address_of_stub(at) - at - JUMP_BYTES
-            struct.pack_into("<Bi", code, at - listing.span.start, 0xE9, jump)
+            put_jump(code, at - listing.span.start, address_of_stub(at) - at)
         return bytes(code)
 
 
@@ -152,25 +153,18 @@ class Builder:
     def pace(self, body: Body, blocks: Iterable[int]) -> Version:
         """The function's own code, but for a detour by a counter in each of these blocks."""
         batch = self._batch(body.binary, Mode.PACED)
-        version, out = (
-            Version(body, batch, {at: body.room_for_pace(at) for at in blocks}),
-            batch.out,
-        )
+        version = Version(body, batch, {at: body.room_for_pace(at) for at in blocks})
+        out = batch.out
         batch.add(version, len(out.code))
         for block, moved in version.paces.items():
-            listing = next(each for each in body.listings if each.holds(block))
-            first = listing.instructions[listing.blocks[block].start]
+            listing = body.listing_at(block)
+            rows = listing.blocks[block]
             out.align(16)
             out.label(moved[0].ip)
-            meaning = Meaning(body.loops[block], [first], Mode.PACED)
-            counter, last = (
-                self._counters.add(meaning),
-                next(
-                    row for row in listing.blocks[block] if listing.instructions[row] is moved[-1]
-                ),
-            )
-            rest = range(last + 1 - len(moved), listing.blocks[block].stop)
-            if listing.flags_free_before(rest):
+            meaning = Meaning(body.loops[block], [listing.instructions[rows.start]], Mode.PACED)
+            counter = self._counters.add(meaning)
+            first = next(row for row in rows if listing.instructions[row] is moved[0])
+            if listing.flags_free_before(range(first, rows.stop)):
                 out.emit(INCREMENT, counter)
             else:
                 count_keeping_flags(out, counter)

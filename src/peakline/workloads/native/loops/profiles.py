@@ -105,7 +105,8 @@ class Profiler:
             if (loop, instruction.ip) in ledger.counters.by_block:
                 now = ledger.counters.runs(ledger.counts, (loop, instruction.ip))
             runs[instruction.ip] = now
-        usual = {at: n for at, n in runs.items() if n > _SELDOM * max(runs.values())}
+        seldom = _SELDOM * max(runs.values(), default=0)
+        usual = {at: n for at, n in runs.items() if n > seldom}
         # pyelftools raises many kinds of error on what it does not know.
         with suppress(Exception), _time_limit(self._for_lines):
             lines = lines_of(loop.function.binary, usual)

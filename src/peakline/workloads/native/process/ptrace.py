@@ -10,11 +10,12 @@ _CONTINUE, _STEP, _GET_REGISTERS, _SET_REGISTERS, _DETACH, _TO_SYSCALL = 7, 9, 1
 _GET_MESSAGE, _GET_SIGNAL_INFO, _GET_REGISTER_SET = 0x4201, 0x4202, 0x4204
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
 _GET_SIGNAL_MASK, _SET_SIGNAL_MASK = 0x420A, 0x420B
-_OPTIONS = 0x7F  # marked system-call stops, and all the events below
-FORK, VFORK, CLONE, EXEC, VFORK_DONE, EXIT, STOP = 1, 2, 3, 4, 5, 6, 128
+_OPTIONS = 0x7F  # marked system-call stops, the events below, and the end of a vfork
+FORK, VFORK, CLONE, EXEC, EXIT, STOP = 1, 2, 3, 4, 6, 128
 AT_SYSCALL = 0x80 | signal.SIGTRAP
 ANY_THREAD = 0x40000000  # __WALL
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+GONE = (ProcessLookupError, FileNotFoundError)  # it was killed, and its end is reported next
 _XSAVE_AREA, _XSAVE_BYTES = 0x202, 4096
 _CODE_SEGMENT_64 = 0x33
 
@@ -22,18 +23,13 @@ _REGISTERS = (
     "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss "
     "fs_base gs_base ds es fs gs"
 )
-REGISTER_NAMES = _REGISTERS.split()
 ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")  # of a system call
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = [ctypes.c_long] * 4
 
 
 class Registers(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in REGISTER_NAMES]
-
-    def values(self) -> list[int]:
-        """In the order of REGISTER_NAMES."""
-        return list(memoryview(self).cast("B").cast("q"))
+    _fields_ = [(name, ctypes.c_int64) for name in _REGISTERS.split()]
 
 
 class Thread:

@@ -16,7 +16,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from peakline.model.errors import PeaklineError
 
@@ -24,8 +24,6 @@ _SET_PARENT_DEATH_SIGNAL = 1
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _JOB_CONTROL = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
 _SAME_EVENT_SECONDS = 0.5
-
-Reply = TypeVar("Reply")
 
 
 class Signals:

@@ -11,14 +11,13 @@ from typing import Generic, Protocol, TypeVar
 from peakline.workloads.native.process import ptrace
 from peakline.workloads.native.process.calls import Restart, restart_if_cut_short
 from peakline.workloads.native.process.memory import state_of, status_of
-from peakline.workloads.native.process.ptrace import Thread
+from peakline.workloads.native.process.ptrace import GONE, Thread
 
 State = TypeVar("State")
 
 _IGNORED_BY_DEFAULT = {signal.SIGCHLD, signal.SIGURG, signal.SIGWINCH}
 _MAKING_PROCESSES = {"56", "57", "58", "59", "322", "435"}  # clone, fork, vfork and exec
 _PATIENCE = 0.02
-_GONE = (ProcessLookupError, FileNotFoundError)  # it was killed, and its end is reported next
 
 
 class Listener(Protocol[State]):
@@ -77,7 +76,7 @@ class Tracer(Generic[State]):
             for tid in waiting - self._wanted:
                 self._wanted.add(tid)
                 if tid not in self._announced:
-                    with suppress(*_GONE):
+                    with suppress(*GONE):
                         self._threads[tid].interrupt()
             if signal.sigtimedwait([signal.SIGCHLD], _PATIENCE) is None:
                 stuck |= set(filter(_stuck_in_kernel, waiting))
@@ -87,7 +86,7 @@ class Tracer(Generic[State]):
         self._wanted.clear()
         while self.held:
             _, thread = self.held.popitem()
-            with suppress(*_GONE):
+            with suppress(*GONE):
                 self._resume(thread, cut_short=thread.is_free)
 
     def leave(self) -> None:
@@ -95,7 +94,7 @@ class Tracer(Generic[State]):
         self._leaving = True
         for tid, restart in self._restarts.items():
             if not restart.done:
-                with suppress(*_GONE):
+                with suppress(*GONE):
                     self._threads[tid].interrupt()
         self.hold(lambda _: True)
         self.go_on()
@@ -109,7 +108,7 @@ class Tracer(Generic[State]):
                 self.statuses[tid] = os.waitstatus_to_exitcode(status)
             return self._forget(tid)
         event, number = status >> 16, os.WSTOPSIG(status)
-        with suppress(*_GONE):
+        with suppress(*GONE):
             if event == ptrace.EXIT:
                 self._forget(tid)
                 Thread(tid).detach()
