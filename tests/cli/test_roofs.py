@@ -221,3 +221,26 @@ def test_a_page_never_replaces_its_input(tmp_path):
 def test_an_output_that_links_to_itself_is_refused(cli, tmp_path):
     (tmp_path / "loop.html").symlink_to("loop.html")
     assert "loop.html" in cli("roofline", "h100-sxm", "--html", "loop.html").refusal
+
+
+def test_an_earlier_run_given_as_an_iterator_is_not_overwritten(tmp_path):
+    (old := tmp_path / "old.csv").write_text(table := "name,flops,bytes,seconds\na,1e9,1e9,1\n")
+    kernel = peakline.Kernel(name="a", flops=1e9, bytes=1e9, seconds=0.5)
+    result = peakline.roofline("h100-sxm", [kernel], before=tmp_path.glob("*.csv"))
+    with pytest.raises(peakline.PeaklineError):
+        result.save_html(old)
+    assert old.read_text() == table
+
+
+def test_the_memory_roof_names_the_memory_that_it_is_derived_from(cli):
+    text = words(cli("roofline", "epyc-9654", "--memory", "24x DDR5-6400").out)
+    assert "460.8 GB/s DRAM, derived, 12x DDR5-4800" in text
+
+
+def test_a_measured_link_is_preferred_like_any_other_roof():
+    machine = peakline.load("8x h100-sxm")
+    link = next(each for each in machine.ceilings if each.level == "interconnect")
+    link.measured = Measured(value=300e9)
+    kernel = peakline.Kernel(name="a", flops=0, bytes=3e9, seconds=0.02, level="interconnect")
+    results = (peakline.roofline(machine, [kernel], basis=basis) for basis in (None, "published"))
+    assert [each.kernels[0].bandwidth for each in results] == [300e9, 450e9]

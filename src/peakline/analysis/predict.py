@@ -458,7 +458,7 @@ def _count_findings(works: Sequence[_Work]) -> Iterator[Finding]:
         return counted(len(some), "kernel") + share
 
     unjudged = sum(work.unjudged_seconds for work in works)
-    if any(work.placed.given.loops for work in works):
+    if total and any(work.placed.given.loops for work in works):
         cause = (
             f"{format_share(unjudged / total)} of the time has no known limit, or is the system's"
         )

@@ -149,7 +149,7 @@ def roofline(
     check, cuts = None, list[Finding]()
     if memory is not None:
         fitted, cuts = fit_memory(loaded, as_text(memory, "memory"))
-        choice, check = _with_memory(loaded, choice, memory, fitted)
+        choice, check = _with_memory(loaded, choice, fitted if cuts else memory)
     roofs = Roofs(loaded, choice)
     sources = as_sources(kernels)
     placed, findings = gather_kernels(sources)
@@ -160,6 +160,7 @@ def roofline(
         placed.append(gemm_kernel(shape, roofs.peak.dtype))
     findings += other_device_findings(loaded, placed)
     findings += cuts
+    before = None if before is None else as_sources(before)  # an iterator can be read only once
     with blaming(option("before")):
         earlier = None if before is None else gather_kernels(before)[0]
     result = Roofline(
@@ -189,10 +190,10 @@ def _factors(what_if: object) -> WhatIf | None:
 
 
 def _with_memory(
-    machine: Machine, choice: RoofChoice, spec: str, fitted: str
+    machine: Machine, choice: RoofChoice, spec: str
 ) -> tuple[RoofChoice, MemoryCheck | None]:
     """The memory judges a measured triad. It is the roof itself where nothing was measured."""
-    derived = parse_memory(fitted)
+    derived = parse_memory(spec)
     triad = choice.dram.value if choice.dram else None
     with suppress(PeaklineError):
         triad = triad or machine.bandwidth(basis="measured")

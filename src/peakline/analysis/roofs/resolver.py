@@ -165,8 +165,9 @@ class Roofs:
     @cached_property
     def link(self) -> Roof | None:
         """From one device to the others, in one direction, on whichever basis has it."""
+        prefer = sorted(self._prefer, key=lambda basis: basis != self._basis)
         with suppress(PeaklineError):
-            return roof_of(select_bandwidth(self.machine, LINK), self.findings)
+            return roof_of(select_bandwidth(self.machine, LINK, prefer=prefer), self.findings)
         return None
 
     @property
