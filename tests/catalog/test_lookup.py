@@ -160,6 +160,18 @@ def test_a_family_is_refused_with_its_parts(name, part):
         peakline.load(name)
 
 
+@pytest.mark.parametrize("name", ["nvidia turing", "chrome"])
+def test_a_word_that_only_contains_a_family_names_none(name):
+    with pytest.raises(peakline.PeaklineError, match="neither a catalog device"):
+        peakline.load(name)
+
+
+def test_the_call_that_lists_a_family_works():
+    with pytest.raises(peakline.PeaklineError, match=r"peakline\.devices\('genoa'\)"):
+        peakline.load("AMD EPYC-Genoa Processor")
+    assert peakline.devices("genoa")
+
+
 def test_a_slash_does_not_make_a_name_a_path():
     with pytest.raises(peakline.PeaklineError, match="neither a catalog device nor a file"):
         peakline.load("AMD RYZEN AI MAX 385 w/ Radeon 8050S")

@@ -131,7 +131,7 @@ def llm(
     if run := _benchmark(tokens_per_second, architecture):  # it fills in what was not given
         tokens_per_second, server, kv = run.tokens_per_second, server or run.server, kv or run.kv
         batch = run.batch if str(batch) == "1" else batch
-        if weights is None and not LanguageModel(architecture).for_llama_cpp:
+        if weights is None and not architecture.gguf:
             weights = _weights_of(run)
         if context is None and prompt is None and generate is None:
             context, prompt, generate = _lengths_of(run)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 from peakline.catalog.cpu_table import cpu_rows, without_trimmings
 from peakline.catalog.ratings import capacity_bytes
@@ -150,8 +151,9 @@ def _family_named(name: str) -> tuple[str, list[str]]:
     if core := _NEOVERSE.fullmatch(name.lower()):
         design = f"neoverse-{core[1]}"
         return design, [e for e in device_ids() if read_heading(e).architecture == design]
-    key = spelling_key(name)
-    ids = [e for e in cpu_rows() if _generation(e) and spelling_key(_generation(e)) in key]
+    words = _words(name)
+    named = {*words, *map("".join, pairwise(words))}  # "Cascade Lake" or "Cascadelake"
+    ids = [e for e in cpu_rows() if spelling_key(_generation(e)) in named]
     return spelling_key(_generation(ids[0])) if ids else "", ids
 
 

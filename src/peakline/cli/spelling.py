@@ -8,9 +8,10 @@ class Flags(Spelling):
         if name == "effort":  # each has a switch of its own
             return f"--{value}"
         flag = f"--{name.replace('_', '-')}"
-        if value is None or value is True:
-            return flag
-        return f'{flag} "{value}"' if " " in str(value) else f"{flag} {value}"
+        return flag if value is None or value is True else f"{flag} {self.argument(value)}"
+
+    def argument(self, value: object) -> str:
+        return f'"{value}"' if " " in str(value) else str(value)
 
     def command(self, name: str, words: list[str]) -> str:
         return f"'peakline {' '.join([name, *words])}'"

@@ -13,10 +13,11 @@ class Spelling:
     """Python's: keywords and functions."""
 
     def option(self, name: str, value: object) -> str:
-        if value is None:
-            return f"{name}="
+        return f"{name}={'' if value is None else self.argument(value)}"
+
+    def argument(self, value: object) -> str:
         is_placeholder = isinstance(value, str) and value.isalpha() and value.isupper()
-        return f"{name}={value}" if is_placeholder else f"{name}={value!r}"
+        return str(value) if is_placeholder else repr(value)
 
     def command(self, name: str, words: list[str]) -> str:
         return f"peakline.{name}({', '.join(words)})"
@@ -41,5 +42,5 @@ def option(name: str, value: object = None) -> str:
 
 def command(name: str, *arguments: str, **options: object) -> str:
     """A whole call, as in `command("roofline", "MACHINE", kernels="FILE")`."""
-    words = [*arguments, *(option(key, value) for key, value in options.items())]
-    return _spellings[-1].command(name, words)
+    spelling, named = _spellings[-1], (option(key, value) for key, value in options.items())
+    return spelling.command(name, [*map(spelling.argument, arguments), *named])

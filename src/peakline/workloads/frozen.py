@@ -37,9 +37,7 @@ class Trained(NamedTuple):
 
 
 def with_adapters(architecture: "Architecture", rank: int) -> Trained:
-    """LoRA on every matrix of the layers."""
-    matrices = (each for layer in architecture.layers for each in layer.matrices)
-    return Trained(0, rank * sum((each.inputs + each.outputs) * each.active for each in matrices))
+    return Trained(0, rank * sum((m.inputs + m.outputs) * m.active for m in architecture.adapted))
 
 
 def trained_in(model: Any, architecture: "Architecture") -> Trained | None:

@@ -6,7 +6,7 @@ from peakline.analysis.llm.choices import LARGEST_BATCH, USUAL_MFU, Choices
 from peakline.analysis.llm.devices import Devices
 from peakline.analysis.llm.plans import MachineLimits, Plan, TrainingMemory
 from peakline.workloads.llm.architecture import Architecture
-from peakline.workloads.llm.blocks import PROJECTIONS, ROUTER, Block, Matrix
+from peakline.workloads.llm.blocks import PROJECTIONS, ROUTER, Block
 from peakline.workloads.llm.model import LanguageModel
 from peakline.workloads.mfu import training_flops
 
@@ -65,7 +65,7 @@ class Training:
 def trained_parameters(architecture: Architecture, lora: int | None) -> int:
     if not lora:
         return architecture.parameters
-    return sum(lora * (m.inputs + m.outputs) * m.copies for m in _adapted(architecture))
+    return sum(lora * (m.inputs + m.outputs) * m.copies for m in architecture.adapted)
 
 
 def training_memory(
@@ -91,10 +91,6 @@ def training_memory(
         recomputed_activations=tokens * (inputs + max(*layers, logits)),
         gathered=gathered if shards > 1 else 0,
     )
-
-
-def _adapted(architecture: Architecture) -> list[Matrix]:
-    return [m for layer in architecture.layers for m in layer.matrices if m.role != ROUTER]
 
 
 def _saved_bytes(model: LanguageModel, layer: Block, lora: int | None) -> float:
