@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -36,9 +36,8 @@ class Gpu:
         self._context = call(driver.cuCtxGetCurrent)
         self._stream = device.create_stream()
         cleanup.callback(_close, self._stream)
-        self._cubin_of = cubin_of
-        self._codes: dict[bytes, Any] = {}
-        self._kernels: dict[str, Any] = {}
+        load = cache(core.ObjectCode.from_cubin)  # one cubin usually holds all the kernels
+        self._kernel = cache(lambda name: load(cubin_of(name)).get_kernel(name))
         options = core.EventOptions(timing_enabled=True)
         self._start, self._stop = device.create_event(options), device.create_event(options)
         cleanup.callback(_close, self._start, self._stop)
@@ -125,13 +124,6 @@ class Gpu:
         self._telemetry.record(ceiling.id)
         self._stop.sync()
         return float(self._stop - self._start) / 1e3
-
-    def _kernel(self, name: str) -> Any:
-        if name not in self._kernels:
-            if (cubin := self._cubin_of(name)) not in self._codes:
-                self._codes[cubin] = self._core.ObjectCode.from_cubin(cubin)
-            self._kernels[name] = self._codes[cubin].get_kernel(name)
-        return self._kernels[name]
 
     def _write(self, address: int, content: NDArray[Any]) -> None:
         self._enqueue(self._driver.cuMemcpyHtoDAsync, address, content.ctypes.data, content.nbytes)

@@ -1,6 +1,7 @@
 """The instruction behind each compute ceiling, and the GPUs that run it natively."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from peakline.catalog.geforce import is_geforce
@@ -16,6 +17,7 @@ CAPABILITIES: tuple[Capability, ...] = (
 )
 # Their tensor cores reach the peak only with tcgen05.mma, for which there is no kernel here.
 _TCGEN05_MAJORS = (10, 11)
+_ACCUMULATORS = {"f64": "fp64", "f32": "fp32", "s32": "int32"}
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,20 @@ class Instruction:
 
     family: InstructionFamily
     dtype: str
-    accumulate: str
-    types: str  # as PTX spells them
+    types: str  # as PTX spells them, D's first
     opcode: str  # as the disassembler spells it
+    mnk: tuple[int, int, int]
     since: Capability
     until: Capability = (99, 0)  # the last that runs it natively
-    mnk: tuple[int, int, int] = (1, 1, 1)
     products: int = 1  # independent ones in one instruction
 
     @property
     def engine(self) -> Engine:
         return "vector" if self.family == "fma" else "matrix"
+
+    @property
+    def accumulate(self) -> str:
+        return self.dtype if self.family == "fma" else _ACCUMULATORS[self.types[:3]]
 
     @property
     def operations(self) -> int:
@@ -51,34 +56,21 @@ class Instruction:
         }[self.family]
 
 
-def _wgmma(dtype: str, accumulate: str, types: str, opcode: str, k: int) -> Instruction:
-    return Instruction("wgmma", dtype, accumulate, types, opcode, (9, 0), (9, 0), (64, 256, k))
-
-
-def _mma(
-    dtype: str,
-    types: str,
-    opcode: str,
-    mnk: tuple[int, int, int],
-    since: Capability,
-    until: Capability = (99, 0),
-    products: int = 1,
-) -> Instruction:
-    accumulate = {"f64": "fp64", "f32": "fp32", "s32": "int32"}[types[:3]]
-    return Instruction("mma.sync", dtype, accumulate, types, opcode, since, until, mnk, products)
-
+_fma = partial(Instruction, "fma", mnk=(1, 1, 1))
+_wgmma = partial(Instruction, "wgmma", since=(9, 0), until=(9, 0))
+_mma = partial(Instruction, "mma.sync")
 
 # Of those for one dtype and engine, the fastest comes first.
 INSTRUCTIONS = (
-    Instruction("fma", "fp64", "fp64", "f64", "DFMA", (7, 0), products=32),
-    Instruction("fma", "fp32", "fp32", "f32", "FFMA", (7, 0), products=32),
-    Instruction("fma", "fp16", "fp16", "f16x2", "HFMA2", (7, 0), products=64),
-    Instruction("fma", "bf16", "bf16", "bf16x2", "HFMA2", (8, 0), products=64),
-    _wgmma("tf32", "fp32", "f32.tf32.tf32", "HGMMA", 8),
-    _wgmma("bf16", "fp32", "f32.bf16.bf16", "HGMMA", 16),
-    _wgmma("fp16", "fp32", "f32.f16.f16", "HGMMA", 16),
-    _wgmma("fp8", "fp32", "f32.e4m3.e4m3", "QGMMA", 32),
-    _wgmma("int8", "int32", "s32.s8.s8", "IGMMA", 32),
+    _fma("fp64", "f64", "DFMA", since=(7, 0), products=32),
+    _fma("fp32", "f32", "FFMA", since=(7, 0), products=32),
+    _fma("fp16", "f16x2", "HFMA2", since=(7, 0), products=64),
+    _fma("bf16", "bf16x2", "HFMA2", since=(8, 0), products=64),
+    _wgmma("tf32", "f32.tf32.tf32", "HGMMA", (64, 256, 8)),
+    _wgmma("bf16", "f32.bf16.bf16", "HGMMA", (64, 256, 16)),
+    _wgmma("fp16", "f32.f16.f16", "HGMMA", (64, 256, 16)),
+    _wgmma("fp8", "f32.e4m3.e4m3", "QGMMA", (64, 256, 32)),
+    _wgmma("int8", "s32.s8.s8", "IGMMA", (64, 256, 32)),
     _mma("fp64", "f64.f64.f64.f64", "DMMA", (8, 8, 4), (8, 0), (8, 0)),
     _mma("fp64", "f64.f64.f64.f64", "DMMA", (16, 8, 16), (9, 0), (9, 0)),
     _mma("fp64", "f64.f64.f64.f64", "DMMA", (8, 8, 4), (10, 0), (10, 3)),

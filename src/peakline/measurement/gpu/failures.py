@@ -60,9 +60,9 @@ class Failures:
                 self._wait()  # or its fault would be laid to the next step
                 return result
             except Exception as error:
-                self._record(name, error)
                 if not self._device_answers():
-                    raise self._lost(name) from None
+                    raise self.lose(name, error) from None
+                self._record(name, error)
         self._costs[name] = ceilings
         return None
 
@@ -72,7 +72,8 @@ class Failures:
 
     def lose(self, name: str, error: Exception) -> DeviceLostError:
         self._record(name, error)
-        return self._lost(name)
+        self.device_lost = True
+        return DeviceLostError(self.describe(name), self._reasons)
 
     def describe(self, name: str) -> str:
         return f"{name} failed: {self._reasons[name]}"
@@ -102,10 +103,6 @@ class Failures:
     def _record(self, name: str, error: Exception) -> None:
         self._reasons[name] = words_of(error)
         self._first = self._first or (name, error)
-
-    def _lost(self, name: str) -> DeviceLostError:
-        self.device_lost = True
-        return DeviceLostError(self.describe(name), self._reasons)
 
     def _device_answers(self) -> bool:
         try:

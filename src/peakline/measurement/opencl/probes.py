@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,8 @@ class Queue:
         self._cl, self._device, self._cleanup = cl, device, cleanup
         self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context, device)
-        self._program_of = build_together(sources, self._build)
-        self._kernels: dict[str, Any] = {}
+        program_of = build_together(sources, self._build)
+        self._kernel = cache(lambda name: cl.Kernel(program_of(name), name))
         self._memory = self.allocate(memory_bytes)
         self._total = self.allocate(TOTAL_WORDS * WORD_BYTES)
 
@@ -105,11 +105,6 @@ class Queue:
 
     def _build(self, source: str) -> Any:
         return self._cl.Program(self._context, source).build(["-w"], cache_dir=False)
-
-    def _kernel(self, name: str) -> Any:
-        if name not in self._kernels:
-            self._kernels[name] = self._cl.Kernel(self._program_of(name), name)
-        return self._kernels[name]
 
 
 def ceiling_of(kernel: FmaKernel) -> Ceiling:
