@@ -157,8 +157,10 @@ def _config_rate(
         remedy = f"add them, like {option('context', 8192)}"
         raise PeaklineError(f"{option('model')} needs the tokens in a sequence: {remedy}")
     length, architecture = as_context(context), read_architecture(model)
-    trained = trained_in(model, architecture) if convention is TRAINING else None
-    if trained := with_adapters(architecture, rank) if rank else trained:
+    trained = with_adapters(architecture, rank) if rank else None
+    if convention is TRAINING:  # the model itself may tell of frozen weights
+        trained = trained_in(model, architecture)
+    if trained:
         convention = FROZEN
         flops = {each: trained.flops(architecture, length, each) for each in ATTENTIONS}
     else:
@@ -216,15 +218,11 @@ def _faster_peak(utilisation: Utilisation) -> list[str]:
     if not utilisation.reading:
         return []
     each = utilisation.achieved / utilisation.count
-    fitting = []
+    asked = utilisation.reading.ceiling.dtype
     for dtype in ("fp64", "fp32", "tf32", "bf16", "fp16", "fp8", "fp4"):
         with suppress(PeaklineError):
-            fitting.append(select_peak(utilisation.machines[0], dtype, engine="matrix"))
-    asked = utilisation.reading.ceiling.dtype
-    for other in fitting:
-        if other.value >= each and (asked == "fp64" or other.ceiling.dtype != "fp64"):
-            return [
-                f"the work ran in {other.ceiling.dtype} on the matrix engine, "
-                f"which gives {each / other.value:.1%}"
-            ]
+            ceiling, _, peak = select_peak(utilisation.machines[0], dtype, engine="matrix")
+            if peak >= each and (asked == "fp64" or ceiling.dtype != "fp64"):
+                ran = f"the work ran in {ceiling.dtype} on the matrix engine"
+                return [f"{ran}, which gives {each / peak:.1%}"]
     return []
