@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+# What a kernel's note says of its counts.
 LEAST_BYTES = "bytes are the least that the operator must move"
+MASKED = "the masked scores are not counted"
+AT_RANDOM = "tokens are taken to choose their experts at random"
 _SHAPES_IN_A_NAME = 4
 
 

@@ -76,6 +76,15 @@ def causal_share(queries: int, keys: int, lower_right: bool = False) -> float:
     return (side * (side + 1) // 2 + unmasked) / (queries * keys) if side else 1.0
 
 
+def causal_part(operator: str, args: Arguments) -> float:
+    """That share for one call, which is all unless it is fused attention with a causal mask."""
+    layout = ATTENTION.get(operator)
+    if not (layout and args[layout.causal]):
+        return 1.0
+    queries, keys = args[layout.query].shape[-2], args[layout.query + 1].shape[-2]
+    return causal_share(queries, keys, layout.lower_right)
+
+
 def _size(tensor: Any) -> int:
     return int(prod(tensor.shape))
 

@@ -7,11 +7,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from peakline.importers.torch_operators import names
-from peakline.importers.torch_operators.names import is_elementwise, plain_name
+from peakline.importers.torch_operators.names import AT_RANDOM, MASKED, is_elementwise, plain_name
 from peakline.importers.torch_operators.products import (
     ATTENTION,
     GROUP_ENDS,
-    causal_share,
+    causal_part,
     has_formula,
     work_of,
 )
@@ -32,7 +32,6 @@ class CallCounts(NamedTuple):
     bytes: float
     dtype: str | None
     remark: str = ""
-    sent: float | None = None  # by a collective
 
 
 class NoFormulaError(Exception):
@@ -84,11 +83,9 @@ def _product(name: str, args: Arguments) -> CallCounts:
     result_bytes = (4 if name == "_int_mm" else 2) if is_narrow else lead.element_bytes
     flops, remark = work.flops, ""
     if name in GROUP_ENDS:
-        remark = "tokens are taken to choose their experts at random"
+        remark = AT_RANDOM
     elif name in ATTENTION and args[ATTENTION[name].causal]:
-        sides = lead.shape[-2], args[work.lead + 1].shape[-2]
-        flops = round(flops * causal_share(*sides, ATTENTION[name].lower_right))
-        remark = "the masked scores are not counted"
+        flops, remark = round(flops * causal_part(name, args)), MASKED
     return CallCounts(flops, read + work.results * result_bytes, lead.number_format, remark)
 
 

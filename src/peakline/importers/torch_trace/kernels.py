@@ -256,15 +256,16 @@ class _Reader:
             args = without_out(operator, read_arguments(details, listed_dtype))
             operands = operands_in(args)
             kernel.name = kernel_name(kernel.name, [operand.shape for operand in operands])
-            if kind := self._is_served(call) and serving.KINDS[operator]:
-                reduces = self._trace.switch_reduces
-                counts = serving.count_served(call, args, self._cache_bytes, reduces)
+            kind = self._is_served(call) and serving.KINDS[operator]
+            if kind == "collective":
+                sent = serving.sent_by(operator, args, self._trace.switch_reduces)
+                return _collective(kernel.name, sent)
+            if kind:
+                counts = serving.count_served(call, args, self._cache_bytes)
             elif is_known(operator):
                 counts = count(operator, args, details)
             else:
                 raise NoFormulaError("the operator has no formula")
-            if kind == "collective":
-                return _collective(kernel.name, counts.sent)
             flops, traffic, layout = counts.flops, counts.bytes, operands[0]
             kernel = Kernel(
                 name=kernel.name,

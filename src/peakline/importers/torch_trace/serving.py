@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from peakline.importers.torch_operators.names import AT_RANDOM, MASKED
 from peakline.importers.torch_operators.products import causal_share
 from peakline.importers.torch_trace.collectives import least_sent
 from peakline.importers.torch_trace.counting import CallCounts, NoFormulaError
@@ -34,7 +35,6 @@ _EIGHT_BITS = re.compile(r"e4m3|fp8|float8", re.IGNORECASE)
 _PRODUCT = re.compile(r"gemm|bmm|matmul|marlin|fused_moe_kernel|fmoe", re.IGNORECASE)
 _LEAST_WIDTH = 128  # of an expert: what is narrower holds scales or choices
 _MOST_PADDING = 256  # rows for each expert
-_AT_RANDOM = "tokens are taken to choose their experts at random"
 
 
 class Phase(NamedTuple):
@@ -67,9 +67,12 @@ def holds_the_experts(call: Call) -> bool:
     return not any(name in _EXPERTS_WITH_WEIGHTS for name in inner)
 
 
-def count_served(
-    call: Call, args: list[Any], cache_bytes: int | None, switch_reduces: bool
-) -> CallCounts:
+def sent_by(operator: str, args: list[Any], switch_reduces: bool) -> float | None:
+    devices = None if operator == "vllm::all_reduce" else args[2]
+    return least_sent(operator, args[0].bytes, devices, switch_reduces)
+
+
+def count_served(call: Call, args: list[Any], cache_bytes: int | None) -> CallCounts:
     """`cache_bytes` is the size of an element of the KV cache."""
     name = call.event.name
     if name in _ATTENTION:
@@ -80,18 +83,15 @@ def count_served(
         per_choice = 2 * packing * (up.size + down.size) // up.shape[0]
         dtype = "fp8" if up.number_format == "fp8" else tokens.number_format
         traffic = (up.bytes + down.bytes) * _busy(up.shape[0], *chosen.shape) + 2 * tokens.bytes
-        return CallCounts(chosen.size * per_choice, traffic, dtype, _AT_RANDOM)
-    if name in _EXPERT_LAYERS:
-        return _experts(call, args)
-    devices = None if name == "vllm::all_reduce" else args[2]
-    return CallCounts(None, 0, None, sent=least_sent(name, args[0].bytes, devices, switch_reduces))
+        return CallCounts(chosen.size * per_choice, traffic, dtype, AT_RANDOM)
+    return _experts(call, args)
 
 
 def _attention(call: Call, args: list[Any], cache_bytes: int | None) -> CallCounts:
     query, key, value = args[:3]
     if not len(query.shape) == len(key.shape) == len(value.shape) == 3:
         raise NoFormulaError("latent attention has no formula")
-    remark = "the masked scores are not counted"
+    remark = MASKED
     phases = [Phase(*map(int, each)) for each in _PHASE.findall(call.step)]
     if not phases and (found := _PROMPTS_ONLY.search(call.step)):
         requests, tokens, pairs = map(int, found.groups())

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from peakline.importers.torch_operators.products import ATTENTION, causal_share
+from peakline.importers.torch_operators.products import ATTENTION, causal_part
 from peakline.workloads.pytorch.calls import OperatorCall, has_values
 
 SDPA = torch.ops.aten.scaled_dot_product_attention.default
@@ -17,15 +17,7 @@ _FLEX_MASKS = {"flex_attention": 4, "flex_attention_backward": 9}
 
 def computed_share(call: OperatorCall, visible: float) -> float:
     """The share of its scores that a kernel computes: it cannot skip what a mask tensor hides."""
-    return (visible or 1.0) if call.name in _FLEX_MASKS else _causal_part(call)
-
-
-def _causal_part(call: OperatorCall) -> float:
-    layout, args = ATTENTION.get(call.name), call.positional
-    if not (layout and args[layout.causal]):
-        return 1.0
-    queries, keys = args[layout.query].shape[-2], args[layout.query + 1].shape[-2]
-    return causal_share(queries, keys, layout.lower_right)
+    return (visible or 1.0) if call.name in _FLEX_MASKS else causal_part(call.name, call.positional)
 
 
 def visible_share(call: OperatorCall) -> float | None:
@@ -38,7 +30,7 @@ def visible_share(call: OperatorCall) -> float | None:
     queries, keys = args[layout.query].shape[-2], args[layout.query + 1].shape[-2]
     mask = None if layout.mask is None else args[layout.mask]
     if mask is None:
-        return _causal_part(call)
+        return causal_part(call.name, args)
     if not has_values(mask):
         return None
     mask = mask[tuple(slice(None if stride else 1) for stride in mask.stride())]  # not broadcast

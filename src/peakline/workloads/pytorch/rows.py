@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from peakline.importers.imported import known_sum
+from peakline.model import grouping
 from peakline.model.kernel import Kernel
 from peakline.model.operator import Operator
 
@@ -37,11 +38,11 @@ GROUPINGS: dict[str, Callable[[Row], str]] = {
 
 
 def by_shape(rows: Iterable[Row]) -> list[Kernel]:
-    return [_total(each) for each in _groups(rows, lambda row: row.likeness).values()]
+    return [_total(each) for each in grouping.grouped(rows, lambda row: row.likeness).values()]
 
 
 def grouped(rows: Iterable[Row], by: str) -> list[Kernel]:
-    return [_mixture(str(name), each) for name, each in _groups(rows, GROUPINGS[by]).items()]
+    return [_mixture(name, each) for name, each in grouping.grouped(rows, GROUPINGS[by]).items()]
 
 
 def main_dtype(kernels: Iterable[Kernel]) -> str | None:
@@ -53,15 +54,9 @@ def main_dtype(kernels: Iterable[Kernel]) -> str | None:
     return max(flops, key=flops.__getitem__, default=None)
 
 
-def _groups(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> dict[Hashable, list[Kernel]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row.kernel)
-    return groups
-
-
-def _total(kernels: list[Kernel]) -> Kernel:
+def _total(rows: list[Row]) -> Kernel:
     """What is not a sum is that of the slowest."""
+    kernels = [row.kernel for row in rows]
     slowest = max(kernels, key=lambda kernel: kernel.seconds or 0)
     sums = {
         field: known_sum(getattr(kernel, field) for kernel in kernels)
@@ -71,8 +66,8 @@ def _total(kernels: list[Kernel]) -> Kernel:
     return replace(slowest, **sums, working_set=working_set)
 
 
-def _mixture(name: str, kernels: list[Kernel]) -> Kernel:
-    total = _total(kernels)
+def _mixture(name: str, rows: list[Row]) -> Kernel:
+    total, kernels = _total(rows), [row.kernel for row in rows]
     weights = [kernel.seconds if total.seconds else kernel.bytes for kernel in kernels]
     unknown = [weight or 0 for weight, k in zip(weights, kernels, strict=True) if k.incomplete]
     is_incomplete = sum(unknown) > _MINOR * sum(filter(None, weights))

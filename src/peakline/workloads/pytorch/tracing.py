@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from msgspec import Struct
 from msgspec.structs import replace
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from peakline.importers.torch_operators import names
 from peakline.importers.torch_operators.kinds import Runs, described
-from peakline.importers.torch_operators.names import LEAST_BYTES, is_elementwise, kernel_name
 from peakline.importers.torch_operators.products import GROUP_ENDS, Work
 from peakline.model.dtypes import find_dtype
 from peakline.model.kernel import Kernel
@@ -43,13 +44,13 @@ _NO_LOOP = "a generated product or custom kernel does not tell its FLOP"
 Timer = Callable[[], float]
 
 
-class Trace(NamedTuple):
-    rows: list[Row]
-    seconds: float | None
-    masked_flops: float
-    has_unread_masks: bool
-    has_generated: bool
-    has_compiled_functions: bool  # whether or not they ran compiled
+class Trace(Struct):
+    rows: list[Row] = []
+    seconds: float | None = None
+    masked_flops: float = 0.0
+    has_unread_masks: bool = False
+    has_generated: bool = False
+    has_compiled_functions: bool = False  # whether or not they ran compiled
 
 
 class _Tracer(TorchDispatchMode):
@@ -64,9 +65,7 @@ class _Tracer(TorchDispatchMode):
         self.reuse = Reuse()
         self.origins = Origins()
         self.runs = Runs()
-        self.has_generated = False
-        self.masked_flops = 0.0
-        self.has_unread_masks = False
+        self.trace = Trace()
         self.overhead = 0.0
         self._lock = threading.Lock()  # each GPU's backward pass has its own thread
 
@@ -109,12 +108,12 @@ class _Tracer(TorchDispatchMode):
             one = Kernel(
                 name=kernel.name,
                 dtype=None if largest is None else find_dtype(largest.dtype),
-                note=LEAST_BYTES if traffic else None,
+                note=names.LEAST_BYTES if traffic else None,
                 elementwise=bool(traffic),
                 incomplete=None if traffic else _HIDDEN if kernel is CUDA_GRAPH else _NO_LOOP,
             )
             with self._lock:
-                self.has_generated = True
+                self.trace.has_generated = True
                 row = Row(one, None, *self.origins.current())
                 self._record(row, tensors, traffic, device).append(timer)
                 self.overhead += perf_counter() - entered - host_seconds
@@ -122,27 +121,27 @@ class _Tracer(TorchDispatchMode):
 
     def _row(self, call: OperatorCall, work: Work | None, origin: Origin) -> Row:
         """For one call."""
-        kernel = Kernel(name=call.name, dtype=dtype_of(call, work), note=LEAST_BYTES)
+        kernel = Kernel(name=call.name, dtype=dtype_of(call, work), note=names.LEAST_BYTES)
         row = Row(kernel, None, *origin)
         if work is None:
-            kernel.elementwise = call.is_pointwise or is_elementwise(call.name)
+            kernel.elementwise = call.is_pointwise or names.is_elementwise(call.name)
             kernel.incomplete = None if kernel.elementwise else "the operator has no FLOP formula"
             return row
         again = work.flops if origin.step == RECOMPUTATION else work.recomputed
         visible = visible_share(call)
-        self.has_unread_masks |= visible is None
+        self.trace.has_unread_masks |= visible is None
         visible = 1.0 if visible is None else visible
-        self.masked_flops += (work.flops - again) * (1 - visible)
+        self.trace.masked_flops += (work.flops - again) * (1 - visible)
         share = computed_share(call, visible) if self.count_masked else visible
         counted = 1.0 if self.count_masked else visible
         kernel.flops, row.recomputed = round(work.flops * share), round(again * counted)
         row.masked = round(work.flops * counted) - kernel.flops
         if call.name in GROUP_ENDS and not has_values(call.args[0]):
-            kernel.note = f"{LEAST_BYTES}; tokens are taken to choose their experts at random"
+            kernel.note = f"{names.LEAST_BYTES}; {names.AT_RANDOM}"
         elif share < 1:
-            kernel.note = f"{LEAST_BYTES}; the masked scores are not counted"
+            kernel.note = f"{names.LEAST_BYTES}; {names.MASKED}"
         elif visible < 1:
-            kernel.note = f"{LEAST_BYTES}; the scores that its mask tensor hides are counted"
+            kernel.note = f"{names.LEAST_BYTES}; the scores that its mask tensor hides are counted"
         return row
 
     def _record(
@@ -157,7 +156,7 @@ class _Tracer(TorchDispatchMode):
         shapes = tuple(None if tensor.is_nested else tensor.shape for tensor in tensors)
         likeness = (one.name, shapes, one.dtype, device, one.note, one.flops is None)
         if (key := (likeness, call.module, call.step)) not in self.tallies:
-            first = replace(one, name=kernel_name(one.name, shapes), calls=0, flops=None)
+            first = replace(one, name=names.kernel_name(one.name, shapes), calls=0, flops=None)
             first.device = device_name(device)
             first.threads = torch.get_num_threads() if device is None else None
             if not one.incomplete:
@@ -201,14 +200,8 @@ def _trace(fn: Callable[[], object], count_masked: bool, *, compiled: bool) -> T
     busy = sum(kernel.seconds or 0 for kernel in kernels)
     # A GPU works on while the host keeps the books, so the difference alone could be too short.
     seconds = max(busy, elapsed - tracer.overhead) if busy else None
-    return Trace(
-        rows,
-        seconds,
-        tracer.masked_flops,
-        tracer.has_unread_masks,
-        tracer.has_generated,
-        tracer.origins.has_compiled_functions,
-    )
+    has_compiled = tracer.origins.has_compiled_functions
+    return replace(tracer.trace, rows=rows, seconds=seconds, has_compiled_functions=has_compiled)
 
 
 def _device_of(inputs: list[torch.Tensor], named: torch.device | None) -> torch.device | None:
