@@ -1,3 +1,7 @@
+import re
+import subprocess
+import sys
+
 from pytest import approx  # noqa: PT013
 
 import peakline
@@ -48,3 +52,17 @@ def test_a_disturbed_machine_leads_the_inconclusive_ones():
         Flag(host="n0001", value=1e9, shortfall=0.1, disturbed=True, **common),
     ]
     assert [case.name for case in cases(health, Names(health))[1]] == ["n0001", "n0000"]
+
+
+def test_the_page_needs_no_matplotlib():
+    script = "import sys, peakline.report.fleet.html; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_axis_has_round_ticks_up_to_its_edges():
+    def ticks(**options):
+        page = fleet_page(peakline.check(fleet(9, **options)))
+        return re.findall(r'text-anchor="middle">([\d.]+)%', page)
+
+    assert ticks() == ["94", "96", "98", "100", "102", "104"]
+    assert ticks(faults={2: {"memory": 0.5}}) == ["50", "60", "70", "80", "90", "100"]

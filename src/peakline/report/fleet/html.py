@@ -1,6 +1,6 @@
 """A fleet's health as one web page that needs no other file."""
 
-from matplotlib.ticker import MaxNLocator
+import math
 
 from peakline.analysis.health.result import Health
 from peakline.model.formatting import format_quantity
@@ -12,7 +12,7 @@ from peakline.report.html import render
 
 _INCONCLUSIVE_MACHINES = 200
 _CELLS = 300, 8  # across a strip and down it, each about the size of a dot
-_MOST_TICKS = 6
+_MOST_STEPS = 6  # of the axis
 
 
 def fleet_page(health: Health) -> str:
@@ -20,7 +20,6 @@ def fleet_page(health: Health) -> str:
     failed, doubted = wording.cases(health, names)
     strips, left_out = distribution(health, names)
     low, high = share_limits(strips)
-    ticks = MaxNLocator(_MOST_TICKS, steps=[1, 2, 5, 10]).tick_values(low, high)
 
     def place(share: float) -> float:
         """In percent of a strip's width."""
@@ -34,12 +33,21 @@ def fleet_page(health: Health) -> str:
         strips=[(strip, _visible(strip, high - low)) for strip in strips],
         left_out=left_out,
         place=place,
-        ticks=[tick for tick in ticks if max(low, 0) <= tick <= high],
+        ticks=_ticks(low, high),
         details=lambda strip, dot: _details(strip, dot, names),
         failed=failed,
         doubted=doubted[:_INCONCLUSIVE_MACHINES],
         more_doubted=len(doubted[_INCONCLUSIVE_MACHINES:]),
     )
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """At the multiples of a round step."""
+    least = (high - low) / _MOST_STEPS
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    ticks = (round(n * step, 9) for n in range(math.ceil(high / step) + 1))
+    return [tick for tick in ticks if low <= tick <= high]
 
 
 def _visible(strip: Strip, span: float) -> list[Dot]:
