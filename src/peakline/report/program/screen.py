@@ -23,7 +23,7 @@ LEGEND = (
 )
 _LISTED, _MATTERS = 0.015, 0.05  # of the time
 _ACTIONS, _SHORTEST_NAME = 5, 12
-_SCREEN_NOTES = ("still-running", "overlapping-times", "no-time-for-lines")
+SCREEN_NOTES = ("still-running", "overlapping-times", "no-time-for-lines")
 
 
 def program_report(roofline: RooflineAnalysis, width: int, top: int = ROWS) -> RenderableType:
@@ -128,6 +128,6 @@ def _remarks(spots: Sequence[Spot], roofline: RooflineAnalysis) -> Iterator[str]
     yield LEGEND
     if any(s.loop and not s.loop.file and s.where != LIBRARY for s in spots[:3]):
         yield "Compile with -g to see files and lines in place of addresses."
-    yield from (each.text for each in roofline.findings if each.rule in _SCREEN_NOTES)
+    yield from (each.text for each in roofline.findings if each.rule in SCREEN_NOTES)
     if roofline.sources is not None:  # it has just run
         yield f"{option('html', 'FILE')} draws the roofline, and shows each loop's source."

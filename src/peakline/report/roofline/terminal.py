@@ -1,7 +1,7 @@
 """A roofline in words and tables, for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Column
@@ -9,9 +9,10 @@ from rich.text import Text
 
 from peakline.analysis.place.placement import Placement
 from peakline.analysis.place.roofline import RooflineAnalysis
+from peakline.model.findings import Finding
 from peakline.model.options import option
 from peakline.model.text import counted, shorten
-from peakline.report.program.screen import program_report
+from peakline.report.program.screen import SCREEN_NOTES, program_report
 from peakline.report.roofline.advice import advice_text
 from peakline.report.roofline.columns import (
     INSTRUCTION_COLUMNS,
@@ -59,19 +60,18 @@ def kernel_report(roofline: RooflineAnalysis, width: int, top: int = ROWS) -> Re
         parts += [Text(), *map(plain, sentences)]
     if roofline.examples:
         parts.append(Text(f"Give your own kernels with {option('kernel')} or {option('kernels')}."))
-    parts += [plain(f"Note: {f.text}", "dim") for f in roofline.findings if f.severity == "note"]
-    return Group(*parts)
+    return Group(*parts, *_notes(roofline.findings))
 
 
 def count_tables(roofline: RooflineAnalysis, width: int, top: int = ROWS) -> RenderableType:
-    """What was counted of a program's functions, and their traffic at each level."""
+    """What follows a program's screen: its functions' counts and traffic, and the other notes."""
     counted_ones = (kernel for kernel in roofline.kernels if kernel.is_native)
     rows = list(enumerate(sorted(counted_ones, key=lambda k: -(k.seconds or 0))[:top], 1))
     parts: list[RenderableType] = [Text(), roof_summary(roofline)]
     for columns, chosen, caption in _count_tables(rows):
         parts += [Text(), _table(columns, chosen, width, again=True)] if chosen else []
         parts += [Text(caption, style="dim")] if chosen and caption else []
-    notes = (plain(f"Note: {f.text}", "dim") for f in roofline.findings if f.severity == "note")
+    notes = _notes(each for each in roofline.findings if each.rule not in SCREEN_NOTES)
     return Group(*parts, *notes, *(plain(f"{n}: {k.note}.", "dim") for n, k in rows if k.note))
 
 
@@ -79,6 +79,10 @@ def roofline_text(roofline: RooflineAnalysis) -> str:
     if roofline.has_loops:
         return as_text(program_report(roofline, 80), roofline.findings)
     return as_text(Group(roof_summary(roofline), kernel_report(roofline, 80)), roofline.findings)
+
+
+def _notes(findings: Iterable[Finding]) -> list[Text]:
+    return [plain(f"Note: {each.text}", "dim") for each in findings if each.severity == "note"]
 
 
 def _tables(roofline: RooflineAnalysis, rows: list[Row]) -> Iterator[tuple[Cells, list[Row], str]]:
