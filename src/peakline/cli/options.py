@@ -44,6 +44,12 @@ BasisOption = Annotated[
     str | None,
     option("B", "published, derived or measured (by default in that order), or reported."),
 ]
+MeasuredFirstBasisOption = Annotated[
+    str | None,
+    option("B", "measured, published or derived (by default in that order), or reported."),
+]
+DtypeOption = Annotated[str | None, option("T", "fp64, fp32, tf32, bf16, fp16, fp8, fp4 or int8.")]
+TopOption = Annotated[int, typer.Option(metavar="N", min=1, help="Kernels in the table.")]
 MemoryOption = Annotated[
     str | None, option("SPEC", 'The installed memory, like "8x DDR5-4800" or 410GB/s.')
 ]

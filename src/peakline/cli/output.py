@@ -1,9 +1,10 @@
-"""Results go to stdout, warnings and errors to stderr."""
+"""Results go to stdout. Warnings, errors and progress go to stderr."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from peakline.model.errors import PeaklineError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _BATCH = 200
+_PROGRESS_STEP = 0.02
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -25,13 +27,15 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 @contextmanager
-def written_first(write: Callable[[], object]) -> Iterator[None]:
-    """Writes files before the block prints, as a pager may hold the output up for ever.
+def written_first(*files: tuple[Path | None, Callable[[Path], object]]) -> Iterator[None]:
+    """Writes the files that have a path before the block prints, as a pager may hold that up.
 
     A failure is raised after the block: a disk that has filled up must not cost the result.
     """
     try:
-        write()
+        for path, write in files:
+            if path:
+                write(path)
     except PeaklineError:
         yield
         raise
@@ -73,3 +77,29 @@ def print_warnings(findings: Iterable[Finding]) -> None:
 
 def print_error(text: str) -> None:
     print(f"error: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(activity: str) -> Iterator[Callable[[float], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn
+
+    # Redrawn between samples only: a drawing thread would disturb them.
+    with Progress(
+        activity,
+        BarColumn(),
+        TaskProgressColumn(),
+        console=console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+    ) as bar:
+        task = bar.add_task(activity, total=1)
+
+        def advance(done: float) -> None:
+            if done >= bar.tasks[0].completed + _PROGRESS_STEP:
+                bar.update(task, completed=done, refresh=True)
+
+        bar.refresh()
+        yield advance

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,7 @@ def present_machine(
 ) -> None:
     pictured = not (as_json or markdown) and any(each.measured for each in machine.ceilings)
     roof = _roofline_of(machine) if pictured or plot else None
-    with written_first(lambda: _plot_machine(machine, roof, plot)):
+    with written_first((plot, partial(_plot_machine, machine, roof))):
         if as_json:
             print_json(machine)
         elif markdown:
@@ -53,7 +54,7 @@ def present_first_screen(machine: Machine, *, details: str, plot: Path | None) -
 
     terminal, roof = console(), _roofline_of(machine)
     report, warnings = first_screen(machine, roof, terminal, details)
-    with written_first(lambda: _plot_machine(machine, roof, plot)):
+    with written_first((plot, partial(_plot_machine, machine, roof))):
         terminal.print(report, crop=False)
         print_warning(*warnings)
 
@@ -69,14 +70,7 @@ def present_roofline(
     extra: Mapping[str, object] | None = None,
 ) -> None:
     """`extra` is further keys of the JSON document."""
-
-    def write() -> None:
-        if plot:
-            result.plot(plot)
-        if html:
-            result.save_html(html)
-
-    with written_first(write):
+    with written_first((plot, result.plot), (html, result.save_html)):
         if as_json:
             from peakline.report.roofline.document import kernel_record, roofline_document
 
@@ -107,13 +101,12 @@ def present_roofline(
 def present_health(health: "Health", *, as_json: bool, plot: Path | None) -> None:
     from peakline.report.fleet.terminal import print_fleet
 
-    def write() -> None:
-        if plot:
-            from peakline.report.fleet.plot import plot_fleet
+    def save_plot(path: Path) -> None:
+        from peakline.report.fleet.plot import plot_fleet
 
-            save_figure(plot_fleet(health), plot)
+        save_figure(plot_fleet(health), path)
 
-    with written_first(write):
+    with written_first((plot, save_plot)):
         print_warning(*(each.error for each in health.unreadable), *health.warnings)
         if as_json:
             print_json(health)
@@ -121,11 +114,10 @@ def present_health(health: "Health", *, as_json: bool, plot: Path | None) -> Non
             print_fleet(health, console())
 
 
-def _plot_machine(machine: Machine, roof: "Roofline | None", plot: Path | None) -> None:
-    if plot:
-        from peakline.report.machine.curves import machine_figure
+def _plot_machine(machine: Machine, roof: "Roofline | None", path: Path) -> None:
+    from peakline.report.machine.curves import machine_figure
 
-        save_figure(machine_figure(machine, roof), plot)
+    save_figure(machine_figure(machine, roof), path)
 
 
 def _roofline_of(machine: Machine) -> "Roofline | None":

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from peakline.cli.options import option
-from peakline.cli.output import print_warning
-from peakline.cli.progress import progress_bar
+from peakline.cli.output import print_warning, progress_bar
 from peakline.model.arguments import as_quantity
 from peakline.model.errors import PeaklineError
 from peakline.model.quantities import SIZE

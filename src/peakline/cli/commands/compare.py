@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from peakline.api.compare import Compared, compare
 from peakline.cli.options import (
     JsonFlag,
     MarkdownFlag,
+    MeasuredFirstBasisOption,
     PlotOption,
+    TopOption,
     argument,
     flag,
     one_format,
@@ -26,10 +26,7 @@ def command(
         list[str],
         argument("MACHINE MACHINE...", "Names, files or folders. Ratios are to the first one."),
     ],
-    basis: Annotated[
-        str | None,
-        option("B", "measured, published or derived (by default in that order), or reported."),
-    ] = None,
+    basis: MeasuredFirstBasisOption = None,
     sparse: Annotated[bool, flag("--sparse", "Add the sparse peaks.")] = False,
     merge: Annotated[
         bool, flag("--merge", "Join each machine's runs into a median and a range.")
@@ -47,7 +44,7 @@ def command(
     fill: Annotated[
         bool, flag("--fill", "Spread every kernel over all cores and devices of each target.")
     ] = False,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="Kernels in the table.")] = 12,
+    top: TopOption = 12,
     plot: PlotOption = None,
     markdown: MarkdownFlag = False,
     as_json: JsonFlag = False,
@@ -69,7 +66,7 @@ def command(
         efficiency=efficiency,
         fill=fill,
     )
-    with written_first(lambda: plot and comparison.plot(plot)):
+    with written_first((plot, comparison.plot)):
         if merge:
             print_warning(*run_warnings(comparison))
         else:

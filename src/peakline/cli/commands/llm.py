@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from peakline.cli.options import JsonFlag, PlotOption, argument, flag, option
+from peakline.cli.options import (
+    JsonFlag,
+    MeasuredFirstBasisOption,
+    PlotOption,
+    argument,
+    flag,
+    option,
+)
 from peakline.cli.output import print_result, print_warnings, written_first
 from peakline.model.errors import PeaklineError
 from peakline.model.files import guard_outputs
@@ -43,10 +50,7 @@ def command(
         str | None,
         option("T", "The arithmetic's type. Default: that of the weights."),
     ] = None,
-    basis: Annotated[
-        str | None,
-        option("B", "measured, published or derived (by default in that order), or reported."),
-    ] = None,
+    basis: MeasuredFirstBasisOption = None,
     capacity: Annotated[
         str | None, option("SIZE|N%", "A whole MACHINE's memory for weights and cache.")
     ] = None,
@@ -66,6 +70,7 @@ def command(
 ) -> None:
     """Say whether a language model fits, and how fast it will run."""
     from peakline.api.llm import llm
+    from peakline.importers.saved_kernels import save_kernels
     from peakline.report.llm.document import llm_document
     from peakline.report.llm.text import llm_report
     from peakline.workloads.llm.source import local_files
@@ -97,15 +102,7 @@ def command(
         capacity=capacity,
         tokens_per_second=tokens_per_second,
     )
-
-    def write_files() -> None:
-        if output:
-            from peakline.importers.saved_kernels import save_kernels
-
-            save_kernels(output, result.kernels(step))
-        if plot:
-            result.plot(plot)
-
-    with written_first(write_files):
+    kernels = (output, lambda path: save_kernels(path, result.kernels(step)))
+    with written_first(kernels, (plot, result.plot)):
         print_result(llm_document(result), llm_report(result), as_json=as_json)
         print_warnings(result.findings)

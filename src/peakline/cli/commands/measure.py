@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 from peakline.cli.options import ExplainFlag, JsonFlag, MemoryOption, PlotOption, flag, option
+from peakline.cli.output import progress_bar
 from peakline.cli.present import present_first_screen, present_health, present_machine
-from peakline.cli.progress import progress_bar
 from peakline.model.errors import PeaklineError
 from peakline.model.files import guard_outputs
 from peakline.model.machine import Machine

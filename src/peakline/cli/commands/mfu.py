@@ -5,6 +5,7 @@ from typing import Annotated
 from peakline.api.mfu import utilisation_of
 from peakline.cli.options import (
     BasisOption,
+    DtypeOption,
     EngineOption,
     JsonFlag,
     SparseFlag,
@@ -24,10 +25,7 @@ def command(
     machine: Annotated[
         str | None, argument("MACHINE", "A catalog name, a file, or a GPU like cuda:0.")
     ] = None,
-    dtype: Annotated[
-        str | None,
-        option("T", "fp64, fp32, tf32, bf16, fp16, fp8, fp4 or int8."),
-    ] = None,
+    dtype: DtypeOption = None,
     peak: Annotated[
         str | None, option("Q", "One device's peak, like 989TFLOP/s, in place of MACHINE.")
     ] = None,

@@ -6,6 +6,7 @@ from typing import Annotated
 from peakline.api.load import load_peak, load_reading
 from peakline.cli.options import (
     BasisOption,
+    DtypeOption,
     EngineOption,
     ExplainFlag,
     JsonFlag,
@@ -22,9 +23,7 @@ from peakline.report.catalog.peak import findings_on, peak_document, peak_report
 
 def command(
     machine: MachineArgument,
-    dtype: Annotated[
-        str | None, option("T", "fp64, fp32, tf32, bf16, fp16, fp8, fp4 or int8.")
-    ] = None,
+    dtype: DtypeOption = None,
     level: Annotated[
         str | None, option("L", "For a bandwidth: dram, l1, l2, l3 or interconnect.")
     ] = None,

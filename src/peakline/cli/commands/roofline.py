@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from peakline.cli.options import (
     HtmlOption,
     JsonFlag,
+    MeasuredFirstBasisOption,
     MemoryOption,
     PlotOption,
     SparseFlag,
+    TopOption,
     argument,
     option,
 )
@@ -35,10 +35,7 @@ def command(
     ] = None,
     engine: Annotated[str | None, option("E", "vector or matrix.")] = None,
     sparse: SparseFlag = False,
-    basis: Annotated[
-        str | None,
-        option("B", "measured, published or derived (by default in that order), or reported."),
-    ] = None,
+    basis: MeasuredFirstBasisOption = None,
     threads: Annotated[int | None, option("N", "Use the roofs of N threads of a CPU.")] = None,
     kernel: Annotated[
         list[str] | None, option("NAME=INTENSITY", "A kernel and its FLOP per byte. Repeatable.")
@@ -54,7 +51,7 @@ def command(
     before: Annotated[
         Path | None, option("FILE", "An earlier run's kernels: print each one's speed-up.")
     ] = None,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="Kernels in the table.")] = 20,
+    top: TopOption = 20,
     plot: PlotOption = None,
     html: HtmlOption = None,
     json: JsonFlag = False,

@@ -67,7 +67,7 @@ def command(
         if as_json:  # which has the status
             run.wait()
         try:
-            with written_first(lambda: run.save(output)):
+            with written_first((output, run.save)):
                 keys = ("command", "wall_seconds", "exit_status")
                 extra = {key: getattr(record, key) for key in keys}
                 present_roofline(
