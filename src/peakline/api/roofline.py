@@ -40,8 +40,7 @@ from peakline.model.options import option
 from peakline.model.quantities import BYTE_RATE, FLOP_RATE, parse_number
 from peakline.model.selection import parse_basis, parse_choice, parse_engine, parse_pattern
 from peakline.report.figures import drawn
-from peakline.report.program.advice import loop_advice
-from peakline.report.roofline.advice import advice_text
+from peakline.report.roofline.advice import advice_text, loop_advice
 from peakline.report.roofline.document import kernel_record
 from peakline.workloads.gemm import gemm_kernel
 

@@ -8,7 +8,7 @@ from peakline.analysis.limits import NOTABLE_IMBALANCE, PAGE_FAULTS, UNKNOWN
 from peakline.analysis.place.placement import Placement
 from peakline.analysis.place.roofline import RooflineAnalysis
 from peakline.model.kernel import LoopProfile
-from peakline.report.program.advice import loop_advice
+from peakline.report.roofline.advice import loop_advice
 
 LIBRARY = "(library)"
 _NEARLY_ALL = 0.9
