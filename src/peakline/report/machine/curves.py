@@ -7,14 +7,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from peakline.analysis.place.roofline import RooflineAnalysis
-from peakline.model.ceiling import label_of, unit_of
 from peakline.model.errors import PeaklineError
 from peakline.model.formatting import format_quantity, prefixed, usual_power
 from peakline.model.hardware import cache_bytes, read_hardware
 from peakline.model.machine import Machine
 from peakline.model.text import printable, shorten
 from peakline.report.figures import FIGURE_INCHES, new_figure
-from peakline.report.machine.facts import curves
+from peakline.report.machine.facts import curves, label_and_unit
 from peakline.report.roofline.plot import plot_roofline
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
@@ -66,10 +65,7 @@ def _plot_curve(machine: Machine, axes: Axes) -> None:
 
 def _plot_sustained(machine: Machine, axes: Axes) -> None:
     points = machine.sustained
-    ceiling = next((c for c in machine.ceilings if c.id == points[0].ceiling), None)
-    label, unit = (
-        (label_of(ceiling), unit_of(ceiling)) if ceiling else (points[0].ceiling, "FLOP/s")
-    )
+    label, unit = label_and_unit(machine, points[0].ceiling)
     power = usual_power(unit) if points[0].value >= 1e13 else 3
     rates = [point.value / 1000**power for point in points]
     axes.plot([point.seconds for point in points], rates, color=_COLOURS[0])

@@ -12,7 +12,7 @@ from peakline.model.hardware import read_hardware, unit_count
 from peakline.model.machine import Machine
 from peakline.model.selection import main_ceilings
 from peakline.model.text import counted
-from peakline.report.machine.table import cores_of
+from peakline.report.machine.table import cores_of, name_with_cores
 
 Fact = tuple[str, str]  # a label and its text
 _Point = TypeVar("_Point")
@@ -40,10 +40,9 @@ def hardware_facts(machine: Machine, *, brief: bool = False) -> Iterator[str]:
         yield f"{format_quantity(busiest.measured.clock, 'Hz', 3)} under load{aside}"
 
 
-def headline_facts(machine: Machine, *, brief: bool = False) -> str:
-    seconds = machine.provenance and machine.provenance.seconds
-    duration = [f"{seconds:.1f} s"] if seconds else []
-    return " · ".join([*hardware_facts(machine, brief=brief), *duration])
+def dram_triad(machine: Machine) -> Ceiling | None:
+    triads = (c for c in main_ceilings(machine) if (c.level, c.pattern) == ("dram", "triad"))
+    return next(triads, None)
 
 
 def memory_limit(machine: Machine) -> Iterator[Fact]:
@@ -56,8 +55,7 @@ def memory_limit(machine: Machine) -> Iterator[Fact]:
     counted_parts = sockets or hardware["count"]
     part = f"{counted_parts}x {hardware['part']}" if counted_parts else f"one {hardware['part']}"
     text = f"{part}: at most {format_quantity(limit, 'B/s')} ({most})"
-    triads = (c for c in main_ceilings(machine) if (c.level, c.pattern) == ("dram", "triad"))
-    triad = next(triads, None)
+    triad = dram_triad(machine)
     if speed := hardware["mrdimm_speed"]:
         text += f", {format_quantity(limit * speed / most.speed, 'B/s')} with MRDIMMs"
     elif sockets and triad and triad.measured and triad.threads == hardware["part_cores"]:
@@ -91,7 +89,12 @@ def working_sets(machine: Machine) -> Iterator[Fact]:
         yield "working sets", team + " · ".join(sizes)
 
 
-def latencies(machine: Machine) -> Iterator[Fact]:
+def observations(machine: Machine) -> list[Fact]:
+    """What was measured besides the ceilings."""
+    return [*_latencies(machine), *bandwidth_curve(machine), *sustained_load(machine)]
+
+
+def _latencies(machine: Machine) -> Iterator[Fact]:
     if machine.latencies:
         times = (
             f"{each.level.upper()} {format_quantity(each.seconds, 's', 3)}"
@@ -119,12 +122,16 @@ def bandwidth_curve(machine: Machine) -> Iterator[Fact]:
 
 
 def sustained_load(machine: Machine, steps: int = 6) -> Iterator[Fact]:
-    units = {ceiling.id: (label_of(ceiling), unit_of(ceiling)) for ceiling in machine.ceilings}
     for point in _spaced(machine.sustained, steps):
-        label, unit = units.get(point.ceiling, (point.ceiling, "FLOP/s"))
+        label, unit = label_and_unit(machine, point.ceiling)
         clock = f" at {format_quantity(point.clock, 'Hz', 3)}" if point.clock else ""
         rate = format_quantity(point.value, unit)
         yield f"after {point.seconds:.1f} s", f"{label} holds {rate}{clock}"
+
+
+def label_and_unit(machine: Machine, ceiling_id: str) -> tuple[str, str]:
+    ceiling = next((each for each in machine.ceilings if each.id == ceiling_id), None)
+    return (label_of(ceiling), unit_of(ceiling)) if ceiling else (ceiling_id, "FLOP/s")
 
 
 def _spaced(points: Sequence[_Point], steps: int) -> list[_Point]:
@@ -133,13 +140,14 @@ def _spaced(points: Sequence[_Point], steps: int) -> list[_Point]:
     return [point for place, point in enumerate(points) if place in places]
 
 
-def winning_kernel(ceiling: Ceiling) -> str | None:
-    """The shape of the fastest kernel, and the conditions that it met."""
-    if not (measured := ceiling.measured):
-        return None
-    size = {"working set": working_set_span([ceiling])}
-    entries = (size | measured.shape | measured.conditions).items()
-    return ", ".join(_entry(key, value) for key, value in entries if value) or None
+def fastest_kernels(machine: Machine) -> Iterator[Fact]:
+    """The shape of each ceiling's kernel, and the conditions that it met."""
+    for ceiling in machine.ceilings:
+        if measured := ceiling.measured:
+            size = {"working set": working_set_span([ceiling])}
+            entries = (size | measured.shape | measured.conditions).items()
+            if shape := ", ".join(_entry(key, value) for key, value in entries if value):
+                yield name_with_cores(ceiling), f"kernel: {shape}"
 
 
 def _entry(key: str, value: object) -> str:

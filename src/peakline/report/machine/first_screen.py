@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from math import ceil
-from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
@@ -16,19 +15,19 @@ from peakline.model.formatting import format_number
 from peakline.model.grouping import grouped
 from peakline.model.machine import Machine
 from peakline.model.patterns import PATTERNS
-from peakline.model.selection import main_ceilings
 from peakline.model.text import counted, printable
 from peakline.report.columns import Cell, FigureTable, figure_column
 from peakline.report.machine.facts import (
     Fact,
     bandwidth_curve,
-    headline_facts,
+    dram_triad,
     memory_limit,
     sustained_load,
 )
+from peakline.report.machine.ledger import headline
 from peakline.report.machine.table import NOT_MEASURED, ceiling_table, cores_of, figure
 from peakline.report.roofline.summary import intensity_unit
-from peakline.report.terminal import hanging, plain, spaced
+from peakline.report.terminal import hanging, spaced
 from peakline.report.warnings import merged_warnings, shortened_warnings
 
 SCREEN_LINES, SCREEN_COLUMNS = 40, 80
@@ -42,15 +41,10 @@ _SHOWN_NOTES: dict[str | None, str] = {
 }
 
 
-class Screen(NamedTuple):
-    report: RenderableType
-    warnings: list[str]
-
-
 def first_screen(
     machine: Machine, roofline: RooflineAnalysis | None, console: Console, command: str
-) -> Screen:
-    """`command` shows the rest.
+) -> tuple[RenderableType, list[str]]:
+    """The report and its warnings. `command` shows the rest.
 
     Where room is short like warnings merge, then they shorten and blank lines go, and last they
     run on as one. A narrow terminal gets what one of 80 columns would.
@@ -69,11 +63,11 @@ def first_screen(
     whole, merged = [each.text for each in findings], merged_warnings(findings)
     airy, short = spaced(blocks), shortened_warnings(findings)
     if _asked_for_more(machine):
-        return Screen(Group(*airy, pointer), merged)
+        return Group(*airy, pointer), merged
     for parts, warnings in ((airy, whole), (airy, merged), (airy, short), (blocks, short)):
         if lines_left(parts, warnings) >= 0:
-            return Screen(Group(*parts, pointer), warnings)
-    return Screen(Group(*blocks, pointer), [" · ".join(short)] if short else [])
+            return Group(*parts, pointer), warnings
+    return Group(*blocks, pointer), [" · ".join(short)] if short else []
 
 
 def _asked_for_more(machine: Machine) -> bool:
@@ -82,9 +76,7 @@ def _asked_for_more(machine: Machine) -> bool:
 
 
 def _blocks(machine: Machine, roofline: RooflineAnalysis | None) -> Iterator[RenderableType]:
-    yield Group(
-        plain(machine.name, "bold"), *filter(None, [plain(headline_facts(machine, brief=True))])
-    )
+    yield headline(machine, brief=True)
     yield from ceiling_table([c for c in machine.ceilings if c.kind == "compute"], per_cycle=False)
     if bandwidths := [ceiling for ceiling in machine.ceilings if ceiling.level]:
         yield _bandwidth_table(bandwidths)
@@ -136,8 +128,7 @@ def _stores(ceiling: Ceiling | None) -> Cell:
 
 def _memory(machine: Machine) -> Iterator[Fact]:
     """The verdict on `--memory`, or else what the part allows."""
-    triads = (c for c in main_ceilings(machine) if (c.level, c.pattern) == ("dram", "triad"))
-    if (triad := next(triads, None)) and triad.measured and triad.derived:
+    if (triad := dram_triad(machine)) and triad.measured and triad.derived:
         yield "memory", f"triad reaches {judge_triad(triad.measured.value, triad.derived.value)}"
     elif machine.provenance and (memory := machine.provenance.options.get("memory")):
         yield "memory", f"{memory} is not judged: the DRAM triad was not measured"

@@ -18,15 +18,14 @@ from peakline.report.machine.comparison import (
 )
 from peakline.report.machine.facts import (
     Fact,
-    bandwidth_curve,
     dates_of,
+    fastest_kernels,
     hardware_facts,
-    latencies,
     memory_limit,
-    sustained_load,
+    observations,
     working_set_span,
 )
-from peakline.report.machine.ledger import explanations, kernels, notes
+from peakline.report.machine.notes import explanations, notes
 from peakline.report.machine.ratings import rating_facts
 from peakline.report.machine.table import (
     ABSENT,
@@ -46,21 +45,15 @@ _BAR = "± is how far another run at the same clock may differ"
 
 def machine_markdown(machine: Machine, *, explain: bool = False) -> str:
     facts = [(label, text) for label, text in _run_facts([machine]).items() if text]
-    observed = [
-        *memory_limit(machine),
-        *latencies(machine),
-        *bandwidth_curve(machine),
-        *sustained_load(machine),
-    ]
     warnings = [("warning", each.text) for each in warnings_among(machine.findings)]
     return document(
         heading(1, machine.name),
         *section("Machine", facts),
         *_ceilings(machine.ceilings),
-        *section("Balance", list(rating_facts(machine, explain=explain))),
-        *section("Observations", observed),
+        *section("Balance", rating_facts(machine, explain=explain)),
+        *section("Observations", [*memory_limit(machine), *observations(machine)]),
         *section("Explanations", explanations(machine, explain)),
-        *section("Fastest kernels", kernels(machine) if explain else []),
+        *section("Fastest kernels", fastest_kernels(machine) if explain else []),
         *section("Findings", [*warnings, *notes(machine, explain)]),
         *section("Sources", _sources(machine) if explain else []),
     )

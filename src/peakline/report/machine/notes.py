@@ -1,4 +1,4 @@
-"""A machine's notes: in a line each, or in full."""
+"""A machine's notes, and the explanations of its ceilings: in short, or in full."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,14 @@ from peakline.model.findings import Finding
 from peakline.model.formatting import format_gap, format_implied_clock
 from peakline.model.machine import Machine
 from peakline.model.text import counted
+from peakline.report.catalog.peak import findings_on
+from peakline.report.machine.facts import Fact
+from peakline.report.machine.table import name_with_cores
+
+
+def notes(machine: Machine, explain: bool) -> list[Fact]:
+    texts = [machine.note, *finding_notes(machine, explain=explain)]
+    return [("note", text) for text in texts if text]
 
 
 def finding_notes(machine: Machine, *, explain: bool = False) -> Iterator[str]:
@@ -67,3 +75,49 @@ def _is_superseded(finding: Finding, ceilings: list[Ceiling], *, repeated: bool)
         return finding.figures.keys() <= {f"{c.id}-{name}-gap" for c in ceilings for name in early}
     # The other rules have a finding for each document, the best one's first.
     return repeated and bool(unused)
+
+
+def explanations(machine: Machine, everything: bool) -> list[Fact]:
+    """A text that several ceilings share is printed once."""
+    labels: dict[str, list[str]] = {}
+    for label, text in _explanations(machine, everything):
+        labels.setdefault(text, []).append(label)
+    return [
+        (first, f"{text}. Likewise {', '.join(others)}" if others else text)
+        for text, (first, *others) in labels.items()
+    ]
+
+
+def _explanations(machine: Machine, everything: bool) -> Iterator[Fact]:
+    most = max((ceiling.threads or 0 for ceiling in machine.ceilings), default=0)
+    for ceiling in machine.ceilings:
+        if ceiling.threads and not (everything or _is_headline(ceiling, most)):
+            continue
+        derived, measured = ceiling.derived, ceiling.measured
+        worked_out = everything or (measured and ceiling.threads in (None, most))
+        left_to_a_note = not (everything or measured) and findings_on(machine, ceiling)
+        parts = [
+            derived.formula if derived and worked_out else None,
+            None if left_to_a_note else ceiling.explanation,
+            f"only with {ceiling.condition}" if ceiling.condition else None,
+            measured.note if measured else None,
+        ]
+        dram_triad = (ceiling.level, ceiling.pattern) == ("dram", "triad")
+        whole_host = ceiling.threads == most and machine.kind in ("cpu", None)
+        if dram_triad and whole_host and not (derived or ceiling.variant):
+            parts.append("to compare it with your memory, name that, like --memory '8x DDR5-4800'")
+        if text := "; ".join(dict.fromkeys(filter(None, parts))):
+            yield name_with_cores(ceiling), text
+
+
+def _is_headline(ceiling: Ceiling, most_threads: int) -> bool:
+    """--explain covers every ceiling of a CPU; the screen has room for the roofs."""
+    if ceiling.variant:
+        return False
+    if ceiling.level == "dram":
+        wanted = {"read": 1, "triad": most_threads}
+        return ceiling.threads == wanted.get(ceiling.pattern or "")
+    if ceiling.kind == "bandwidth":
+        widest_read = ceiling.pattern == "read" and ceiling.threads == most_threads
+        return widest_read and bool(ceiling.derived)
+    return True
