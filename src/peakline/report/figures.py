@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from peakline.model.arguments import as_path, refusal
 from peakline.model.files import FilePath, guard_outputs, plot_format, write_atomically
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from matplotlib.text import Text
 
 FIGURE_INCHES = (7.0, 4.8)  # the text width of a two-column paper
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+HEADING: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 10}
 
 # Without a date, the same figure gives the same bytes.
 _METADATA: dict[str, dict[str, None]] = {
@@ -58,6 +61,14 @@ def new_figure(height: float = FIGURE_INCHES[1]) -> "Figure":
     figure = Figure(figsize=(FIGURE_INCHES[0], height), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
+
+
+def frame(axes: "Axes", title: str, x_label: str, y_label: str, **title_style: Any) -> None:
+    axes.grid(color="0.92", linewidth=0.6)
+    axes.tick_params(labelsize=9)
+    axes.set_title(title, loc="left", **HEADING, **title_style)
+    axes.set_xlabel(x_label, **HEADING)
+    axes.set_ylabel(y_label, **HEADING)
 
 
 def figure_of(axes: "Axes") -> "Figure":

@@ -1,7 +1,6 @@
 """A device's throughput against a user's rate, as the batch grows: one colour for each machine."""
 
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,17 +9,16 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from peakline.analysis.llm.result import ModelAnalysis
 from peakline.analysis.llm.serving import Serving
 from peakline.model.text import printable, shorten
+from peakline.report.figures import COLOURS, frame
 from peakline.report.llm.words import NO_FIT, lengths, short_layout
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": 10}
 _MOST_USERS = 4096  # of a replica
 _POINTS = 60
 
 
 def plot_serving(analysis: ModelAnalysis, axes: Axes) -> None:
     servings = [each.serving for each in analysis.sized if each.serving] or analysis.servings
-    for serving, colour in zip(servings, cycle(_COLOURS)):
+    for serving, colour in zip(servings, cycle(COLOURS)):
         if serving.largest_batch == 0:
             axes.plot([], [], " ", label=f"{_name(serving.devices.machine.id)} {NO_FIT}")
         else:
@@ -41,19 +39,14 @@ def plot_serving(analysis: ModelAnalysis, axes: Axes) -> None:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         axis.set_minor_formatter(NullFormatter())
-    axes.grid(color="0.92", linewidth=0.6)
-    axes.tick_params(labelsize=9)
     for text in axes.legend(fontsize=9, loc="best").get_texts():
         text.set_parse_math(False)
     model = analysis.model
-    axes.set_title(
+    title = (
         f"{_name(model.architecture.name)}, with {lengths(analysis.choices)}"
-        f"\n{' and '.join(model.weight_bytes)} weights, {model.kv.name} KV cache",
-        loc="left",
-        **_TEXT,
+        f"\n{' and '.join(model.weight_bytes)} weights, {model.kv.name} KV cache"
     )
-    axes.set_xlabel("Tokens a second for each user", **_TEXT)
-    axes.set_ylabel("Generated tokens a second for each device", **_TEXT)
+    frame(axes, title, "Tokens a second for each user", "Generated tokens a second for each device")
 
 
 def _draw(axes: Axes, serving: Serving, asked: list[int], colour: str) -> None:

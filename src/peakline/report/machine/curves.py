@@ -1,7 +1,5 @@
 """Plots of a measurement: its roofline, bandwidth against working set, and rate over time."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -12,12 +10,9 @@ from peakline.model.formatting import format_quantity, prefixed, usual_power
 from peakline.model.hardware import cache_bytes, read_hardware
 from peakline.model.machine import Machine
 from peakline.model.text import printable, shorten
-from peakline.report.figures import FIGURE_INCHES, new_figure
+from peakline.report.figures import COLOURS, FIGURE_INCHES, HEADING, frame, new_figure
 from peakline.report.machine.facts import curves, label_and_unit
 from peakline.report.roofline.plot import plot_roofline
-
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
-_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": 10}
 
 
 def machine_figure(machine: Machine, roofline: RooflineAnalysis | None) -> Figure:
@@ -33,8 +28,6 @@ def machine_figure(machine: Machine, roofline: RooflineAnalysis | None) -> Figur
     figure = new_figure(sum(heights))
     panels = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     for plot, axes in zip(extras, panels[bool(roofline) :], strict=True):
-        axes.grid(color="0.92", linewidth=0.6)
-        axes.tick_params(labelsize=9)
         plot(machine, axes)
     if roofline:  # last, as its labels are placed for the final layout
         plot_roofline(roofline, panels[0], own_figure=False)
@@ -42,7 +35,7 @@ def machine_figure(machine: Machine, roofline: RooflineAnalysis | None) -> Figur
 
 
 def _plot_curve(machine: Machine, axes: Axes) -> None:
-    for (label, points), colour in zip(curves(machine), _COLOURS, strict=False):
+    for (label, points), colour in zip(curves(machine), COLOURS[:4], strict=False):
         axes.plot(*zip(*points, strict=True), "o-", color=colour, markersize=3, label=label)
     axes.set(xscale="log", yscale="log")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: format_quantity(size, "B")))
@@ -56,11 +49,8 @@ def _plot_curve(machine: Machine, axes: Axes) -> None:
     top.set_xticks(list(sizes.values()), [level.upper() for level in sizes], fontsize=9)
     top.minorticks_off()
     axes.legend(fontsize=8, loc="lower left")
-    axes.set_title(
-        "Bandwidth by working set (dotted: reported cache, all cores)", loc="left", **_TEXT
-    )
-    axes.set_xlabel("Working set over all cores", **_TEXT)
-    axes.set_ylabel("Bandwidth (GB/s)", **_TEXT)
+    title = "Bandwidth by working set (dotted: reported cache, all cores)"
+    frame(axes, title, "Working set over all cores", "Bandwidth (GB/s)")
 
 
 def _plot_sustained(machine: Machine, axes: Axes) -> None:
@@ -68,14 +58,14 @@ def _plot_sustained(machine: Machine, axes: Axes) -> None:
     label, unit = label_and_unit(machine, points[0].ceiling)
     power = usual_power(unit) if points[0].value >= 1e13 else 3
     rates = [point.value / 1000**power for point in points]
-    axes.plot([point.seconds for point in points], rates, color=_COLOURS[0])
+    axes.plot([point.seconds for point in points], rates, color=COLOURS[0])
     axes.set(xlim=(0, None), ylim=(0, 1.1 * max(rates)))
-    axes.set_title(f"{shorten(printable(label), 40)} under sustained load", loc="left", **_TEXT)
-    axes.set_xlabel("Time (s)", **_TEXT)
-    axes.set_ylabel(f"Rate ({prefixed(unit, power)})", color=_COLOURS[0], **_TEXT)
+    title = f"{shorten(printable(label), 40)} under sustained load"
+    frame(axes, title, "Time (s)", f"Rate ({prefixed(unit, power)})")
+    axes.yaxis.label.set_color(COLOURS[0])
     if clocks := {point.seconds: point.clock / 1e9 for point in points if point.clock}:
         twin = axes.twinx()
-        twin.plot(list(clocks), list(clocks.values()), "--", color=_COLOURS[1])
+        twin.plot(list(clocks), list(clocks.values()), "--", color=COLOURS[1])
         twin.set_ylim(0, 1.5 * max(clocks.values()))
         twin.tick_params(labelsize=9)
-        twin.set_ylabel("Clock (GHz), dashed", color=_COLOURS[1], **_TEXT)
+        twin.set_ylabel("Clock (GHz), dashed", color=COLOURS[1], **HEADING)

@@ -1,7 +1,6 @@
 """The axes, legend and margins of a roofline's plot."""
 
 import math
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -9,7 +8,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from peakline.model.formatting import format_number, format_quantity
 from peakline.model.text import shorten
-from peakline.report.figures import figure_of
+from peakline.report.figures import figure_of, frame
 from peakline.report.roofline.geometry import Point, ticks
 
 FONT = 8
@@ -26,14 +25,10 @@ def log_frame(axes: Axes, x_limits: Point, y_limits: Point, unit: str, title: li
     axes.set_xticks(intensities, [format_number(tick, 3) for tick in intensities])
     axes.set_yticks(rates, [format_quantity(tick, "", 3) for tick in rates])
     axes.minorticks_off()
-    axes.tick_params(labelsize=FONT + 1)
-    axes.grid(color="0.92", linewidth=0.6)
     axes.set_axisbelow(True)
-    plain: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": FONT + 2}
-    axes.set_xlabel(f"Arithmetic intensity ({unit.replace('/s', '/B')})", **plain)
-    axes.set_ylabel(f"Performance ({unit})", **plain)
-    title = [shorten(line, int(13 * inches)) for line in title]
-    axes.set_title("\n".join(title), loc="left", y=1, **plain)
+    heading = "\n".join(shorten(line, int(13 * inches)) for line in title)
+    intensity = f"Arithmetic intensity ({unit.replace('/s', '/B')})"
+    frame(axes, heading, intensity, f"Performance ({unit})", y=1)
 
 
 def draw_legend(axes: Axes, legend: Legend) -> int:
