@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -51,7 +50,7 @@ def plot_projection(
         for each in dots.values():
             axes.plot(*zip(*each.values(), strict=True), color="0.75", linewidth=0.7, zorder=1)
         lay_out(axes, draw_legend(axes, legend), own_figure)
-        labeller = Labeller(axes, lines, np.reshape(points, (-1, 2)), points)
+        labeller = Labeller(axes, lines, points, points)
         names = short_names(
             [projection.forecasts[0].kernels[row].name for row in dots], _NAME_LENGTH
         )

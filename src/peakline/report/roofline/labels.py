@@ -36,7 +36,7 @@ class Labeller:
     """Each label takes the free spot that hides least. The axes must have their final size."""
 
     def __init__(
-        self, axes: Axes, lines: Iterable[Line], dots: Pixels, named: Iterable[Point]
+        self, axes: Axes, lines: Iterable[Line], dots: list[Point], named: Iterable[Point]
     ) -> None:
         """Labels avoid the lines and the dots where they can, and never cover a named dot."""
         self._axes = axes
@@ -52,7 +52,7 @@ class Labeller:
             if line.start[1] == line.end[1]:
                 self._flat_lines.append(self._pixels(line.start)[1])
         grid = 2 * _STEP * self._point
-        cells = np.round(self._axes.transData.transform(dots) / grid)
+        cells = np.round(self._axes.transData.transform(np.reshape(dots, (-1, 2))) / grid)
         distinct = np.unique(cells, axis=0)
         cost = _DOT_COST * _FEW_DOTS / max(len(distinct), _FEW_DOTS)  # one of a cloud matters less
         self._avoid(distinct * grid, cost)

@@ -18,7 +18,7 @@ from peakline.report.figures import any_glyph
 from peakline.report.roofline.axes import FONT, INK, Legend, draw_legend, lay_out, log_frame
 from peakline.report.roofline.geometry import Line, Point, Scene, between, build_scene
 from peakline.report.roofline.kernel_names import short_names
-from peakline.report.roofline.labels import Labeller, Pixels
+from peakline.report.roofline.labels import Labeller
 from peakline.report.roofline.summary import what_if_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -58,12 +58,12 @@ def plot_roofline(roofline: RooflineAnalysis, axes: Axes, *, own_figure: bool) -
     with any_glyph():
         log_frame(axes, scene.x_limits, scene.y_limits, roofline.roofs.peak.unit, _title(roofline))
         _draw_roofs(axes, scene, legend)
-        dots = _draw_dots(axes, roofline, scene, named, legend)
-        others = [
+        _draw_dots(axes, roofline, scene, named, legend)
+        dots = [
+            *scene.dots.values(),
             *_draw_levels(axes, scene, named, legend),
             *_draw_arrows(axes, scene, named, legend),
         ]
-        dots = np.concatenate([dots, np.reshape(others, (-1, 2))])
         legend |= dict.fromkeys(scene.remarks, Line2D([], [], linestyle=""))
         # A roof whose label finds no room goes into the legend, which then takes room itself.
         while True:
@@ -111,7 +111,7 @@ def _draw_roofs(axes: Axes, scene: Scene, legend: Legend) -> None:
 
 def _draw_dots(
     axes: Axes, roofline: RooflineAnalysis, scene: Scene, named: Named, legend: Legend
-) -> Pixels:
+) -> None:
     """The colour is that of a kernel's level, and the shape tells its dtype and engine."""
     groups: dict[tuple[str, str | None, str | None, str | None, bool], list[Point]] = {}
     for row, point in scene.dots.items():
@@ -121,19 +121,16 @@ def _draw_dots(
         groups.setdefault(key, []).append(point)
     kinds = dict.fromkeys(key[2:4] for key in groups if key[0] != _UNJUDGED)
     markers = dict(zip(kinds, cycle(_MARKERS), strict=False))
-    drawn = [np.empty((0, 2))]
     for (state, level, dtype, engine, faded), members in groups.items():
         style = _dot_style(state, _LEVEL_COLOURS[str(level)], markers.get((dtype, engine), "o"))
         style |= _FADED if faded else {}
         many = len(members) > _RASTER
-        drawn.append(np.array(members))
-        axes.plot(*drawn[-1].T, rasterized=many, in_layout=False, **style)
+        axes.plot(*np.transpose(members), rasterized=many, in_layout=False, **style)
         if state != "timed":
             legend[state] = Line2D([], [], **_dot_style(state, INK, "o"))
     for kind, marker in markers.items() if len(markers) > 1 else []:
         name = shorten(printable(" ".join(filter(None, kind))), 20)
         legend[f"{name} kernel".strip()] = Line2D([], [], **_dot_style("timed", INK, marker))
-    return np.concatenate(drawn)
 
 
 def _draw_levels(axes: Axes, scene: Scene, named: Named, legend: Legend) -> Iterator[Point]:
