@@ -121,13 +121,13 @@ def _speeds(analysis: ModelAnalysis, servings: list[Serving]) -> RenderableType:
         for plan in map(serving.plan, batches):
             ceiling = plan.decode_tokens_per_second
             label = "largest" if plan.batch == serving.largest_batch else "batch" * several
+            per_user, *in_all = words.expected_cells(plan.expected, priced)
             rows.append(
                 [
                     "  " * several + f"{label} {plan.batch}".strip(),
                     size(plan.memory_bytes),
-                    words.user_rate(plan.expected) if ceiling else NO_FIT,
-                    words.throughput(plan.expected),
-                    *[words.cost(plan.expected)] * priced,
+                    per_user if ceiling else NO_FIT,
+                    *in_all,
                     rate(ceiling and ceiling / plan.batch),
                     rate(ceiling),
                     *[plan.bound or ""] * (not priced),

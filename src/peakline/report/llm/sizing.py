@@ -40,20 +40,18 @@ def _unsized(sized: Sized, aim: str) -> str:
 
 
 def _table(analysis: ModelAnalysis) -> RenderableType:
-    priced, rows = any(each.price for each in analysis.devices), []
-    for each in analysis.sizing:
-        if each.layout:
-            rows.append(
-                [
-                    each.machine,
-                    f"{each.count:,}",
-                    words.short_layout(each.layout),
-                    words.user_rate(each.expected),
-                    words.throughput(each.expected),
-                    *[words.cost(each.expected)] * priced,
-                    f"{each.safe_count:,}" if each.safe_count else UNAVAILABLE,
-                ]
-            )
+    priced = any(each.price for each in analysis.devices)
+    rows = [
+        [
+            each.machine,
+            f"{each.count:,}",
+            words.short_layout(each.layout),
+            *words.expected_cells(each.expected, priced),
+            f"{each.safe_count:,}" if each.safe_count else UNAVAILABLE,
+        ]
+        for each in analysis.sizing
+        if each.layout
+    ]
     columns = [column(), figures("devices"), column("layout"), figures("tokens/s", "per user")]
     columns += [figures("in all"), *[figures("cost per", "million")] * priced]
     columns.append(figures("safe", "count"))

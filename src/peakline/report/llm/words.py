@@ -30,20 +30,14 @@ def rough(value: float) -> str:
     return format_number(float(f"{value:.2g}"))
 
 
-def user_rate(expected: Expected | None) -> str:
+def expected_cells(expected: Expected | None, priced: bool) -> list[str]:
+    """A user's rate with its range, the throughput and, if priced, the cost of a million tokens."""
     if not expected:
-        return UNAVAILABLE
+        return [UNAVAILABLE] * (3 if priced else 2)
     likely, least, most = (1 / t for t in (expected.seconds_per_token, expected.high, expected.low))
-    return f"{rough(likely)} ({rough(least)}–{rough(most)})"
-
-
-def throughput(expected: Expected | None) -> str:
-    return rough(expected.tokens_per_second) if expected else UNAVAILABLE
-
-
-def cost(expected: Expected | None) -> str:
-    known = expected and expected.cost_per_million
-    return rough(known) if known else UNAVAILABLE
+    cells = [f"{rough(likely)} ({rough(least)}–{rough(most)})", rough(expected.tokens_per_second)]
+    cost = rough(expected.cost_per_million) if expected.cost_per_million else UNAVAILABLE
+    return [*cells, cost] if priced else cells
 
 
 def parameter_count(count: float) -> str:

@@ -56,14 +56,9 @@ def roofline_page(roofline: RooflineAnalysis) -> bytes:
     fixes, sentences = _opening(roofline)
     # No "<" is left, so no name can end the script element that holds the data.
     data = msgspec.json.encode(_data(roofline, scene, names)).decode().replace("<", r"\u003c")
-    values: dict[str, object] = {
-        "names": names,
-        "fixes": fixes,
-        "sentences": sentences,
-        "data": data,
-    }
-    values["program"] = program_section(roofline)
-    return render("roofline/page.html", **values, **summary).encode(errors="replace")
+    summary |= {"names": names, "fixes": fixes, "sentences": sentences, "data": data}
+    page = render("roofline/page.html", program=program_section(roofline), **summary)
+    return page.encode(errors="replace")
 
 
 def roofline_fragment(roofline: RooflineAnalysis) -> str:
