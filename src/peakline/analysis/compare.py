@@ -230,9 +230,7 @@ def _read(machine: Machine, question: Ceiling, basis: str | None) -> CeilingValu
     dtype, engine, sparse, level, pattern, _ = kind_of(question)
     try:
         if level:
-            return select_bandwidth(
-                machine, level, pattern=pattern, basis=basis, prefer=MEASURED_FIRST
-            )
+            return select_bandwidth(machine, level, pattern=pattern, basis=basis)
         reading = select_peak(
             machine, dtype, engine=engine, sparse=sparse, basis=basis, prefer=MEASURED_FIRST
         )

@@ -37,11 +37,11 @@ def identify_cpu(identity: CpuIdentity) -> Microarchitecture | None:
     """Where several fit, one that names the brand wins, and the longest brand first."""
     fitting = [
         (len(match.brand or ""), each)
-        for each in ids_in(_FOLDER)
-        for match in _core(each).match
+        for each in microarchitectures()
+        for match in each.core.match
         if _fits(match, identity)
     ]
-    return _microarchitecture(max(fitting)[1]) if fitting else None
+    return max(fitting)[1] if fitting else None
 
 
 def _fits(match: CpuMatch, cpu: CpuIdentity) -> bool:
@@ -55,15 +55,10 @@ def _fits(match: CpuMatch, cpu: CpuIdentity) -> bool:
     )
 
 
-def _core(architecture_id: str) -> CoreDesign:
-    core = read_architecture(_FOLDER, architecture_id).cpu
-    assert core, f"{architecture_id} needs a [cpu] table"
-    return core
-
-
 def _microarchitecture(architecture_id: str) -> Microarchitecture:
-    architecture, core = read_architecture(_FOLDER, architecture_id), _core(architecture_id)
-    rates = {}
+    architecture = read_architecture(_FOLDER, architecture_id)
+    core, rates = architecture.cpu, {}
+    assert core, f"{architecture_id} needs a [cpu] table"
     for key, rate in architecture.rates.items():
         ceiling = parse_key(key)
         if ceiling.dtype and ceiling.engine and not ceiling.variant:

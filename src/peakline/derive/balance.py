@@ -3,11 +3,10 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from peakline.model.ceiling import value_of
 from peakline.model.errors import PeaklineError
 from peakline.model.hardware import read_hardware
 from peakline.model.machine import Balance, Machine
-from peakline.model.selection import MEASURED_FIRST, CeilingValue, main_ceilings, select_bandwidth
+from peakline.model.selection import CeilingValue, main_ceilings, reading_of, select_bandwidth
 
 # The peaks that people balance machines by. Of each group, the first that is there stands for it.
 _HEADLINES = (("fp64-vector",), ("fp32-vector",), ("bf16-matrix", "fp16-matrix"))
@@ -31,15 +30,13 @@ def balance_of(machine: Machine) -> list[Balance]:
     """Of each dense peak that has a ridge or a rate per watt."""
     memory, watts, found = None, rated_power(machine), []
     with suppress(PeaklineError):
-        memory = select_bandwidth(machine, prefer=MEASURED_FIRST)
-    for ceiling in main_ceilings(machine):
-        known = ((basis, value_of(ceiling, basis)) for basis in MEASURED_FIRST)
-        peak = next((CeilingValue(ceiling, basis, value) for basis, value in known if value), None)
-        if peak and ceiling.kind == "compute" and not ceiling.sparse:
-            ridge, per_watt = ridge_of(peak, memory), watts and peak.value / watts
-            if ridge or per_watt:
-                key = f"{ceiling.dtype}-{ceiling.engine}"
-                found.append(Balance(peak=key, basis=peak.basis, ridge=ridge, per_watt=per_watt))
+        memory = select_bandwidth(machine)
+    dense = (each for each in main_ceilings(machine) if each.kind == "compute" and not each.sparse)
+    for peak in filter(None, map(reading_of, dense)):
+        ridge, per_watt = ridge_of(peak, memory), watts and peak.value / watts
+        if ridge or per_watt:
+            key = f"{peak.ceiling.dtype}-{peak.ceiling.engine}"
+            found.append(Balance(peak=key, basis=peak.basis, ridge=ridge, per_watt=per_watt))
     return found
 
 

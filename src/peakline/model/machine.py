@@ -9,7 +9,7 @@ from peakline.model.arguments import as_list, as_path, refusal
 from peakline.model.ceiling import Basis, Ceiling, Count, Positive, Scalar
 from peakline.model.findings import Finding
 from peakline.model.patterns import Pattern
-from peakline.model.selection import MEASURED_FIRST, select_bandwidth, select_peak
+from peakline.model.selection import select_bandwidth, select_peak
 from peakline.model.text import counted, quoted
 
 FORMAT = 2
@@ -108,9 +108,7 @@ class Machine(Struct, kw_only=True):
         self, level: str = "dram", *, pattern: str | None = None, basis: str | None = None
     ) -> float:
         """The bandwidth in B/s, as a roofline has it: measured, or else published or derived."""
-        return select_bandwidth(
-            self, level, pattern=pattern, basis=basis, prefer=MEASURED_FIRST
-        ).value
+        return select_bandwidth(self, level, pattern=pattern, basis=basis).value
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON file that `peakline.load` and every command read."""

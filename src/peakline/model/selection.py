@@ -28,6 +28,11 @@ class CeilingValue(NamedTuple):
     value: float
 
 
+def reading_of(ceiling: Ceiling, bases: Iterable[Basis] = MEASURED_FIRST) -> CeilingValue | None:
+    """On the first of these bases that it has."""
+    return next((CeilingValue(ceiling, b, v) for b in bases if (v := value_of(ceiling, b))), None)
+
+
 def clock_of(peak: CeilingValue, *, tolerance: float | None = None) -> float | None:
     """The clock that a peak holds for. Documents seldom print it, but the parts imply it.
 
@@ -104,7 +109,7 @@ def select_bandwidth(
     *,
     pattern: str | None = None,
     basis: str | None = None,
-    prefer: Sequence[Basis] = PUBLISHED_FIRST,
+    prefer: Sequence[Basis] = MEASURED_FIRST,
 ) -> CeilingValue:
     """With no pattern it is the triad's or, where there is none, the fastest pattern's."""
     level = as_text(level, "level").strip().lower()

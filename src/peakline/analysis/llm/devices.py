@@ -2,17 +2,16 @@
 
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from peakline.analysis.llm.choices import Choices, Server
 from peakline.analysis.llm.constants import constants
 from peakline.analysis.roofs.resolver import RoofChoice, Roofs
 from peakline.analysis.roofs.roof import Roof, roof_of
-from peakline.model.ceiling import value_of
 from peakline.model.errors import PeaklineError
 from peakline.model.hardware import count_of, read_hardware
 from peakline.model.machine import Machine
-from peakline.model.selection import MEASURED_FIRST, CeilingValue
+from peakline.model.selection import MEASURED_FIRST, reading_of
 
 USUAL_NODE = 8
 _SAME_SPEED = 0.98  # equal peaks differ by their rounding
@@ -37,8 +36,8 @@ class Devices:
         alone = self.is_mac or (self.is_cpu and machine.provenance)
         self.node = max(hardware["node_devices"] or 0, 0) or (1 if alone else USUAL_NODE)
         self.roofs = Roofs(machine, RoofChoice(basis=choices.basis))
-        self.peak, self.choose = cache(self._peak), cache(self._choose)
-        self.link_among = cache(self._link_among)
+        self.peak, self.link_among = cache(self._peak), cache(self._link_among)
+        self.choose = cache(partial(choose_dtype, machines=[self], asked=choices.dtype))
         # A decode step reads, and writes next to nothing.
         has_read = any((c.level, c.pattern) == ("dram", "read") for c in machine.ceilings)
         self.memory = self.roofs.select_bandwidth("dram", "read" if has_read else None)
@@ -68,11 +67,8 @@ class Devices:
 
     def _link_among(self, devices: int) -> Roof | None:
         """What one can send to the others. In a mesh, the links to any other peers are idle."""
-        if devices == 1:
-            return None
-        try:  # on whichever basis has it
-            link = Roofs(self.machine, RoofChoice()).select_bandwidth("interconnect", None)
-        except PeaklineError:
+        link = Roofs(self.machine, RoofChoice()).link  # whichever basis was chosen for the rest
+        if devices == 1 or not link:
             return None
         used, peers = devices - 1, self.hardware["mesh_peers"] or 0
         if used < peers:
@@ -82,15 +78,12 @@ class Devices:
     def _peak(self, dtype: str) -> Roof:
         """llama.cpp accumulates in fp16, which doubles the rate of GeForce cards."""
         roofs = [self.roofs.select_peak(dtype, None)]
+        bases = [basis for basis in MEASURED_FIRST if self.choices.basis in (None, basis)]
         for ceiling in self.machine.ceilings if self.server == "llama.cpp" else ():
-            if (ceiling.dtype, ceiling.accumulate, ceiling.sparse) == (dtype, "fp16", False):
-                bases = (b for b in MEASURED_FIRST if self.choices.basis in (None, b))
-                values = [CeilingValue(ceiling, b, v) for b in bases if (v := value_of(ceiling, b))]
-                roofs += [roof_of(each, self.roofs.findings) for each in values[:1]]
+            in_fp16 = (ceiling.dtype, ceiling.accumulate, ceiling.sparse) == (dtype, "fp16", False)
+            if in_fp16 and (reading := reading_of(ceiling, bases)):
+                roofs.append(roof_of(reading, self.roofs.findings))
         return max(roofs, key=lambda roof: roof.value)
-
-    def _choose(self, dtypes: tuple[str, ...]) -> str:
-        return choose_dtype(dtypes, [self], self.choices.dtype)
 
 
 def choose_dtype(dtypes: tuple[str, ...], machines: list[Devices], asked: str | None) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from peakline.analysis.roofs.roof import GIVEN, Roof, roof_of
 from peakline.analysis.roofs.threads import PRIVATE_CACHES, cores_of, on_threads
-from peakline.model.ceiling import MEMORY_LEVELS, Basis, Ceiling, kind_of, value_of
+from peakline.model.ceiling import MEMORY_LEVELS, Basis, Ceiling, kind_of
 from peakline.model.dtypes import DTYPES, find_dtype, rate_unit
 from peakline.model.errors import PeaklineError
 from peakline.model.findings import Finding, finding
@@ -19,8 +19,8 @@ from peakline.model.machine import Machine
 from peakline.model.options import option
 from peakline.model.selection import (
     MEASURED_FIRST,
-    CeilingValue,
     main_ceilings,
+    reading_of,
     select_bandwidth,
     select_peak,
 )
@@ -275,8 +275,8 @@ class Roofs:
         return next(own, None) if roof.basis == "measured" else None
 
     def _roofs_of(self, ceilings: Iterable[Ceiling], basis: Basis = "measured") -> list[Roof]:
-        values = ((ceiling, value_of(ceiling, basis)) for ceiling in ceilings)
-        return [roof_of(CeilingValue(c, basis, v), self.findings) for c, v in values if v]
+        readings = (reading_of(ceiling, [basis]) for ceiling in ceilings)
+        return [roof_of(each, self.findings) for each in readings if each]
 
     def _usual_peak(self) -> Roof:
         if not any(ceiling.kind == "compute" for ceiling in self.machine.ceilings):

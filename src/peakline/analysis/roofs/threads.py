@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from peakline.model.ceiling import Ceiling, kind_of, value_of
+from peakline.model.ceiling import Ceiling, kind_of
 from peakline.model.grouping import grouped
 from peakline.model.hardware import read_hardware, unit_count
 from peakline.model.machine import Machine
-from peakline.model.selection import MEASURED_FIRST
+from peakline.model.selection import MEASURED_FIRST, reading_of
 from peakline.model.text import counted
 
 PRIVATE_CACHES = ("l1", "l2")
@@ -59,7 +59,7 @@ def _is_per_core(ceiling: Ceiling) -> bool:
 
 
 def _rate(ceiling: Ceiling) -> float:
-    return next(filter(None, (value_of(ceiling, basis) for basis in MEASURED_FIRST)), 0.0)
+    return reading.value if (reading := reading_of(ceiling)) else 0.0
 
 
 def _scaled(ceiling: Ceiling, factor: float, threads: int, source: str) -> Ceiling:

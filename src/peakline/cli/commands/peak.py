@@ -17,7 +17,7 @@ from peakline.cli.options import (
 from peakline.cli.output import print_result, print_warnings
 from peakline.model.dtypes import parse_dtype
 from peakline.model.errors import PeaklineError
-from peakline.model.selection import MEASURED_FIRST, select_bandwidth
+from peakline.model.selection import select_bandwidth
 from peakline.report.catalog.peak import findings_on, peak_document, peak_report
 
 
@@ -43,7 +43,7 @@ def command(
         machines, reading = load_peak(machine, dtype, engine=engine, sparse=sparse, basis=basis)
     else:
         asked = level
-        select = partial(select_bandwidth, level=level, basis=basis, prefer=MEASURED_FIRST)
+        select = partial(select_bandwidth, level=level, basis=basis)
         machines, reading = load_reading(machine, select)
     print_warnings(findings_on(machines[0], reading.ceiling))
     report = peak_report(machines, reading, asked, explain=explain)
