@@ -1,13 +1,13 @@
 """Any MACHINE: a catalog name, a device file, a saved file, another tool's file, a local device."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from math import ceil
-from typing import Protocol
+from typing import Any, Protocol
 
-from peakline.api.framework_devices import Reported, reported_by_framework
 from peakline.catalog.lookup import ambiguous_name, matching_ids, unknown_name
 from peakline.catalog.machines import catalog_machine, machine_of
 from peakline.catalog.store import is_device_id, read_device_file
@@ -87,28 +87,52 @@ def _candidates(machine: object) -> list[Machine]:
         return [_read_file(as_path(machine, "machine"))]
     if isinstance(machine, str):
         return _named(machine)
-    if not (reported := reported_by_framework(machine)):
+    torch = sys.modules.get("torch")  # whoever holds one of its devices has imported it
+    if torch and isinstance(machine, torch.device):
+        return _of_torch(torch, machine)
+    kind, platform = getattr(machine, "device_kind", None), getattr(machine, "platform", None)
+    if isinstance(kind, str) and isinstance(platform, str):  # a device of JAX
+        return _named("cpu") if platform == "cpu" else _of_driver(kind)
+    raise PeaklineError(
+        "a machine is a name, a path, a Machine, or a device of PyTorch or JAX, "
+        f"not {type(machine).__name__}"
+    )
+
+
+def _of_torch(torch: Any, device: Any) -> list[Machine]:
+    if device.type == "cpu":
+        return _named("cpu")
+    module = getattr(torch, device.type, None)
+    if not (device.type == "mps" or hasattr(module, "get_device_properties")):
         raise PeaklineError(
-            "a machine is a name, a path, a Machine, or a device of PyTorch or JAX, "
-            f"not {type(machine).__name__}"
+            f"PyTorch does not say what its device '{device}' is: name one of 'peakline devices'"
         )
-    return _reported(reported)
+    assert module
+    if not module.is_available() or (device.index or 0) >= module.device_count():
+        raise PeaklineError(
+            f"PyTorch has no device '{device}' here: name one of 'peakline devices'"
+        )
+    if device.type == "mps":
+        from peakline.measurement.devices import describe_device
+
+        return _of_driver(describe_device("cpu").name)  # one chip holds both
+    index = module.current_device() if device.index is None else device.index
+    properties = module.get_device_properties(index)
+    nvidia = device.type == "cuda" and not torch.version.hip
+    return _of_driver(properties.name, properties.total_memory, f"cuda:{index}" if nvidia else None)
 
 
-def _reported(device: Reported) -> list[Machine]:
-    """Its memory tells the cards of one name apart. The driver describes one that is unknown."""
-    name = device.name
-    if name == "cpu":
-        return _named(name)
+def _of_driver(name: str, memory_bytes: int = 0, local: str | None = None) -> list[Machine]:
+    """Its memory tells the cards of one name apart. `local`, like "cuda:0", describes any other."""
     # A driver keeps up to a tenth of the memory for itself.
-    least = ceil((device.memory_bytes or 0) / 2**30)
+    least = ceil(memory_bytes / 2**30)
     sizes = range(least, ceil(least * 1.1) + 1) if least else ()
     for spelling in (*(f"{name} {size}GB" for size in sizes), name):
         if ids := matching_ids(spelling):
             return [catalog_machine(each, spelling) for each in ids]
-    if device.local:
+    if local:
         with suppress(PeaklineError):
-            return _named(device.local)
+            return _named(local)
     raise unknown_name(name)
 
 

@@ -35,7 +35,7 @@ _CUT_SHORT = "the launch ended before this rank had a result"
 class _Outcome(NamedTuple):
     host: str
     node: Node | None
-    error: str | None
+    failed: FailedRank | None
     findings: list[Finding]
 
 
@@ -54,29 +54,28 @@ def measure_ranks(
         files = [folder / name if folder else None for name in names]
         file = files[launch.rank]
         # On record from the start, in case the host goes down or the job is ended.
-        _note(FailedRank(rank=launch.rank, host=launch.host, error=_CUT_SHORT), file)
+        _note(_failure(launch, _CUT_SHORT), file)
         outcome = _take_part(launch, worker, backend, request, file)
-        _settle(outcome, launch.rank, file)
+        _note(outcome.failed, file)
     launch.stand_by()
     outcomes = launch.gather(outcome)
     if outcomes is None:
         return None
     for rank, each in enumerate(outcomes):  # a sick host may not reach the folder itself
-        _settle(each, rank, files[rank])
+        _note(each.failed, files[rank])
     return _conclude(outcomes, folder, names)
 
 
-def _note(failed: FailedRank, file: Path | None) -> None:
-    """Beside the rank's file, which may hold an older result."""
-    if file:
+def _failure(launch: Launch, error: object) -> FailedRank:
+    return FailedRank(rank=launch.rank, host=launch.host, error=str(error))
+
+
+def _note(failed: FailedRank | None, file: Path | None) -> None:
+    """Beside the rank's file, which may hold an older result. A success removes the note."""
+    if file and failed:
         with suppress(PeaklineError):  # that the folder cannot be written is the rank's own error
             _make_folder(file.parent)
             record_of(failed).save(file.with_suffix(_FAILED))
-
-
-def _settle(outcome: _Outcome, rank: int, file: Path | None) -> None:
-    if outcome.error is not None:
-        _note(FailedRank(rank=rank, host=outcome.host, error=outcome.error), file)
     elif file:
         with suppress(OSError):
             file.with_suffix(_FAILED).unlink()
@@ -110,7 +109,7 @@ def _take_part(
         reach = worker.run(partial(_survey, backend, request.index))
     except PeaklineError as error:
         launch.from_neighbours(Offer())
-        return _Outcome(launch.host, None, str(error), [])
+        return _Outcome(launch.host, None, _failure(launch, error), [])
     share = take_share(request, launch.from_neighbours(reach), launch.place)
     try:
         if file:
@@ -120,7 +119,7 @@ def _take_part(
         if file:
             machine.save(file)
     except PeaklineError as error:
-        return _Outcome(launch.host, None, str(error), share.findings)
+        return _Outcome(launch.host, None, _failure(launch, error), share.findings)
     node = summarize(machine, str(file) if file else None, launch.host)
     return _Outcome(launch.host, node, None, machine.findings)
 
@@ -155,16 +154,13 @@ def _measure(backend: str, share: Share, rank: int, together: Together) -> Machi
 
 def _conclude(outcomes: list[_Outcome], folder: Path | None, names: list[str]) -> Health:
     nodes = [outcome.node for outcome in outcomes if outcome.node]
+    failures = [outcome.failed for outcome in outcomes if outcome.failed]
     if not nodes:
-        error, _ = Counter(outcome.error for outcome in outcomes).most_common(1)[0]
-        hosts = _listed(outcome.host for outcome in outcomes if outcome.error == error)
+        error, _ = Counter(each.error for each in failures).most_common(1)[0]
+        hosts = _listed(each.host for each in failures if each.error == error)
         raise PeaklineError(f"every rank failed; on {hosts}: {error}")
     health = check_health(nodes)
-    health.failed_ranks = [
-        FailedRank(rank=rank, host=outcome.host, error=outcome.error)
-        for rank, outcome in enumerate(outcomes)
-        if outcome.error is not None
-    ]
+    health.failed_ranks = failures
     own, health.findings = health.findings, []
     health.add(*_merged_warnings(outcomes), *own)
     written = {

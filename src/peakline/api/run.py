@@ -33,7 +33,6 @@ _LARGEST_SOURCE = 16_000_000
 
 class Run(NamedTuple):
     roofline: Roofline
-    kernels: list[Kernel]
     record: RunRecord
     name: str
     observation: "Observation"
@@ -44,7 +43,7 @@ class Run(NamedTuple):
 
     def save(self, path: FilePath | None) -> None:
         if path is not None:
-            save_kernels(path, self.kernels, self.record)
+            save_kernels(path, self.observation.recording.kernels, self.record)
 
     @property
     def interrupted(self) -> bool:
@@ -111,12 +110,8 @@ def make_request(
     from peakline.workloads.native.observe import require_runnable
     from peakline.workloads.native.process.launch import Program, users_environment
 
-    times = {
-        name: None if value is None else as_quantity(value, DURATION, option(name))
-        for name, value in (("delay", delay), ("duration", duration))
-    }
-    if times["duration"] == 0:
-        raise refusal(option("duration"), duration, "a time like 10s")
+    delay = None if delay is None else as_quantity(delay, DURATION, option("delay"))
+    duration = None if duration is None else as_quantity(duration, DURATION, option("duration"))
     if pid is None:
         require_runnable(words)
         name, program = Path(words[0]).name, Program(list(words), users_environment())
@@ -125,7 +120,7 @@ def make_request(
     else:
         pid = as_count(pid, option("pid"))
         name, program = Path(_command_of(pid)[0]).name, None
-    return Request(name, program, pid, times["delay"], times["duration"], thorough=cache)
+    return Request(name, program, pid, delay, duration, thorough=cache)
 
 
 @contextmanager
@@ -161,7 +156,7 @@ def running(
         result = roofline(host, kernels, before=earlier)
         result.findings += seen.findings
         result.run, result.sources = record, _sources(kernels)
-        yield Run(result, kernels, record, request.name, seen)
+        yield Run(result, record, request.name, seen)
 
 
 def _sources(kernels: Sequence[Kernel]) -> dict[str, list[str]]:
