@@ -1,7 +1,7 @@
 import pytest
 
 import peakline
-from peakline.model.operator import Operator
+from peakline.model.kernel import Operator
 
 PRODUCT = {"flops": 1e12, "bytes": 1e8, "dtype": "bf16"}
 MOVING = {"bytes": 1e9, "elementwise": True}

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import peakline
 from peakline import Ceiling, Machine, Measured, Published
-from peakline.catalog.named_systems import systems
+from peakline.catalog.systems import systems
 from peakline.derive.totals import total_of
 
 

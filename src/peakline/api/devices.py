@@ -4,8 +4,8 @@ from copy import copy
 from typing import Any
 
 from peakline.catalog.lookup import matching_ids, search_ids
-from peakline.catalog.named_systems import System, search_systems
 from peakline.catalog.store import read_heading
+from peakline.catalog.systems import System, search_systems
 from peakline.model.arguments import as_flag, as_text
 
 _HEADING = ("name", "vendor", "kind", "architecture", "names", "reported")

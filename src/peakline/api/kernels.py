@@ -17,9 +17,8 @@ from peakline.model.dtypes import find_dtype
 from peakline.model.errors import PeaklineError, blaming
 from peakline.model.files import FilePath
 from peakline.model.findings import Finding, finding
-from peakline.model.kernel import Kernel, Nesting
+from peakline.model.kernel import Kernel, Nesting, Operator
 from peakline.model.machine import Machine
-from peakline.model.operator import Operator
 from peakline.model.options import command
 from peakline.model.quantities import LARGEST, SMALLEST
 from peakline.model.selection import parse_choice, parse_pattern

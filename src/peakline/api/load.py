@@ -155,20 +155,19 @@ def _named(machine: str, *, counted: bool = True) -> list[Machine]:
 
 
 def _systems(machine: str, counted: bool) -> list[Machine]:
-    from peakline.catalog.named_systems import nearest_systems, system_machine, systems_named
-    from peakline.catalog.systems import compose, is_system
+    from peakline.catalog import systems
 
     # A slash before a space is a name's, as in "Ryzen AI Max 385 w/ Radeon 8050S".
     has_folder = os.sep in machine.replace("/ ", "")
     like_a_file = has_folder or machine.lower().endswith(_FILE_SUFFIXES)
     # "2x2.json" is a file that is missing, and "2x host.json" two of one that may be there.
-    if counted and is_system(machine) and (" " in machine.strip() or not like_a_file):
-        return compose(machine, partial(_named, counted=False))
+    if counted and systems.is_system(machine) and (" " in machine.strip() or not like_a_file):
+        return systems.compose(machine, partial(_named, counted=False))
     if like_a_file and "\0" not in machine:
         return [_read_file(machine)]
-    if named := systems_named(machine):
-        return [system_machine(each) for each in named]
-    raise unknown_name(machine, nearest_systems(machine))
+    if named := systems.systems_named(machine):
+        return [systems.system_machine(each) for each in named]
+    raise unknown_name(machine, systems.nearest_systems(machine))
 
 
 def _is_file(name: str) -> bool:

@@ -1,14 +1,21 @@
-"""Systems as people write them: "8x h100-sxm", or "2x epyc-9654 + 24x DDR5-4800"."""
+"""Systems by their parts, like "2x epyc-9654 + 24x DDR5-4800", or by a name, like "DGX H100"."""
 
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from peakline.catalog.lookup import ambiguous_name
+from peakline.catalog.decoding import convert, read_data
+from peakline.catalog.entries import cite
+from peakline.catalog.lookup import ambiguous_name, matching_ids, spelling_key
+from peakline.catalog.machines import catalog_machine, citation
+from peakline.catalog.schema import Document, StrictTable
 from peakline.derive.memory import is_memory, with_memory
 from peakline.derive.totals import total_of
+from peakline.model.ceiling import Source
 from peakline.model.errors import PeaklineError
 from peakline.model.findings import warnings_among
 from peakline.model.hardware import hardware_entries, read_hardware
@@ -25,6 +32,31 @@ _COUNT_LAST = re.compile(rf"(?P<name>.+) [x×*] ?(?P<count>{_NUMBER})", re.IGNOR
 _WHOLE = re.compile(r"[0-9]+|[0-9]{1,3}([,_][0-9]{3})+")
 # A Xeon's name may end in a plus, so a bare one joins parts only before a count.
 _PLUS = re.compile(r" \+ | ?\+ ?(?=[0-9]+ ?[x×*])", re.IGNORECASE)
+# Words around a name that tell no system from another.
+_FILLER = re.compile(r"^(amazon|ec2|ml|azure|standard|gcp|cloud|tpu|olcf|alcf)*|node$")
+
+
+class _Group(StrictTable, kw_only=True):
+    vendor: str
+    label: str  # with {} for the name
+    source: Document
+    systems: dict[str, str]
+
+
+class _File(StrictTable, kw_only=True):
+    aliases: dict[str, list[str]]
+    groups: list[_Group]
+
+
+class System(NamedTuple):
+    """A cloud instance, a vendor's box or a supercomputer's node."""
+
+    id: str
+    name: str
+    vendor: str
+    parts: str  # like "8x h100-sxm"
+    source: Source
+    names: list[str]
 
 
 def is_system(text: str) -> bool:
@@ -92,3 +124,62 @@ def _mixed(text: str) -> PeaklineError:
         f"{quoted(text)}: a system has one kind each of CPU, memory and accelerator; "
         f"set unlike ones side by side with {command('compare')}"
     )
+
+
+@cache
+def systems() -> list[System]:
+    file = convert(read_data("systems"), _File)
+    found = []
+    for group in file.groups:
+        source = cite(group.vendor, {group.vendor: group.source})
+        for name, parts in group.systems.items():
+            system_id = name.lower().replace(" ", "-")
+            aliases = [alias for alias, ids in file.aliases.items() if system_id in ids]
+            label = group.label.format(name)
+            found.append(System(system_id, label, group.vendor, parts, source, [name, *aliases]))
+    return found
+
+
+def systems_named(name: str) -> list[System]:
+    key = _key(name)
+    return [each for each in systems() if key in map(_key, each.names)]
+
+
+def search_systems(text: str) -> list[System]:
+    """For browsing only: those that have each word in their names or their parts."""
+    words = [re.sub(r"[\W_]", "", word) for word in text.lower().split()]
+
+    def fits(each: System) -> bool:
+        labels = "\n".join([each.name, *each.names, each.vendor, each.parts, "system"])
+        return all(word in re.sub(r"[^\w\n]|_", "", labels.lower()) for word in words)
+
+    return [each for each in systems() if fits(each)] or systems_named(text)
+
+
+def nearest_systems(name: str) -> list[str]:
+    from difflib import get_close_matches
+
+    ids = {_key(each.id): each.id for each in systems()}
+    return [ids[key] for key in get_close_matches(_key(name[:200]), ids, cutoff=0.75)]
+
+
+def system_machine(system: System) -> Machine:
+    count, _, name = system.parts.partition("x ")
+    [device_id] = matching_ids(name)
+    machine = total_of(catalog_machine(device_id, name), int(count))
+    node = max(int(count), read_hardware(machine.hardware)["node_devices"] or 0)
+    host = None if machine.kind == "cpu" else "The host's CPUs and memory are left out."
+    return replace(
+        machine,
+        id=system.id,
+        name=f"{system.name} ({machine.name})",
+        note=" ".join(filter(None, (host, machine.note))),
+        hardware=machine.hardware
+        | hardware_entries(
+            parts=system.parts, parts_source=citation(system.source), node_devices=node
+        ),
+    )
+
+
+def _key(name: str) -> str:
+    return _FILLER.sub("", spelling_key(name))

@@ -8,7 +8,6 @@ from msgspec import Struct
 from peakline.model.arguments import as_quantity, refusal
 from peakline.model.ceiling import Engine
 from peakline.model.findings import Finding
-from peakline.model.operator import Operator
 from peakline.model.patterns import Pattern
 from peakline.model.quantities import DURATION, FREQUENCY, SIZE
 
@@ -20,6 +19,17 @@ class Nesting(Struct, gc=False):
 
     regions: tuple[str, ...]
     seconds: float
+
+
+class Operator(Struct, frozen=True, gc=False):
+    """What a profile or a trace of PyTorch knows of a kernel, beyond its counts."""
+
+    # product, convolution, attention, experts, elementwise, copy, generated (by a compiler),
+    # collective, or group (of several operators)
+    kind: str
+    run: tuple[str, ...] = ()  # the elementwise operators in a row that it is mostly one of
+    channels_first: bool = False  # of the images of a convolution or pooling
+    sent: float | None = None  # the least bytes that a collective passes over the device's link
 
 
 class RunRecord(Struct, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 from peakline.importers.torch_operators import names
 from peakline.importers.torch_operators.products import GROUP_ENDS
-from peakline.model.operator import Operator
+from peakline.model.kernel import Operator
 
 _GENERATED = ("triton_", "cpp_fused")  # how Inductor's kernels are named
 _FUSABLE = names.POINTWISE.union(

@@ -30,8 +30,7 @@ from peakline.importers.torch_trace.operands import (
 )
 from peakline.model.errors import PeaklineError
 from peakline.model.findings import Finding, finding
-from peakline.model.kernel import Kernel
-from peakline.model.operator import Operator
+from peakline.model.kernel import Kernel, Operator
 
 _HOW_TO_RECORD = "torch.profiler.profile(record_shapes=True)"
 _NO_SHAPES = "the trace has no shapes for it"

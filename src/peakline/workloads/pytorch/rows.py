@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from peakline.importers.imported import known_sum
 from peakline.model import grouping
-from peakline.model.kernel import Kernel
-from peakline.model.operator import Operator
+from peakline.model.kernel import Kernel, Operator
 
 _MINOR = 0.1  # a group is still judged when operators with no formula take this share of it
 
