@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from peakline.catalog.decoding import DATA, read_data
-from peakline.catalog.schema import Architecture
+from peakline.catalog.schema import ChipDesign
 from peakline.derive.memory import MEMORY_TYPES, parse_channels
 
 TomlTable = dict[str, Any]
@@ -67,7 +67,7 @@ def cpu_heading(row: CpuRow) -> TomlTable:
     }
 
 
-def cpu_device(row: CpuRow, architecture: Architecture) -> TomlTable:
+def cpu_device(row: CpuRow, architecture: ChipDesign) -> TomlTable:
     cells, family, brand = row
 
     def fact(column: str, value: object, **more: object) -> TomlTable:
@@ -120,7 +120,7 @@ def _memory_note(cells: dict[str, str]) -> str | None:
     return f"For MRDIMMs, add ' + {channels} MRDIMM-{cells['mrdimm']}' to the name of one socket."
 
 
-def _halve(device: TomlTable, architecture: Architecture, source: str) -> None:
+def _halve(device: TomlTable, architecture: ChipDesign, source: str) -> None:
     """Gives it the rates of a core with one FMA unit, and drops those that are unknown for one."""
     device["note"] += " It has one AVX-512 FMA unit, and half the vector rate of a part with two."
     device["rates"] = {}

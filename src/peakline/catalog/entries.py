@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from peakline.catalog.geforce import rates_of_card
 from peakline.catalog.parts import Entry, parse_key, pin_terms, twin_key
 from peakline.catalog.ratings import capacity_bytes, data_bytes, link_ceiling, watts
-from peakline.catalog.schema import Architecture, Claim, Device, Document, Fact, Memory, Rate
+from peakline.catalog.schema import ChipDesign, Claim, Device, Document, Fact, Memory, Rate
 from peakline.derive.bands import band_of, printed_band
 from peakline.model.ceiling import Published, Source, unit_of
 from peakline.model.errors import PeaklineError, blaming
@@ -72,7 +72,7 @@ def with_sparse_forms(rates: Mapping[str, Rate]) -> dict[str, Rate]:
 
 
 def join(
-    device_id: str, device: Device, architecture: Architecture | None, documents: Documents
+    device_id: str, device: Device, architecture: ChipDesign | None, documents: Documents
 ) -> Entry:
     cite_fact("units", device.units, documents)
     for index, clock in enumerate(device.clocks):

@@ -3,7 +3,7 @@
 import re
 
 from peakline.catalog.parts import Entry, parse_key
-from peakline.catalog.schema import Architecture, Rate
+from peakline.catalog.schema import ChipDesign, Rate
 
 # Workstation cards have round numbers (RTX 4000, RTX 4500), or RTX 5880.
 _GEFORCE = re.compile(r"geforce|(?<![0-9])[2-5]0[5-9]0(?![0-9])", re.I)
@@ -15,11 +15,11 @@ def is_geforce(name: str) -> bool:
     return bool(_GEFORCE.search(name))
 
 
-def lacks_tensor_cores(name: str, architecture: Architecture) -> bool:
+def lacks_tensor_cores(name: str, architecture: ChipDesign) -> bool:
     return "7.5" in architecture.compute_capabilities and bool(_WITHOUT_TENSOR_CORES.search(name))
 
 
-def rates_of_card(name: str, architecture: Architecture, geforce: bool | None) -> dict[str, Rate]:
+def rates_of_card(name: str, architecture: ChipDesign, geforce: bool | None) -> dict[str, Rate]:
     """Unless `geforce` says what the card is, its name does."""
     rates = architecture.rates
     if geforce is not False and lacks_tensor_cores(name, architecture):

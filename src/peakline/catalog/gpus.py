@@ -10,7 +10,7 @@ from peakline.catalog.geforce import is_geforce, lacks_tensor_cores, rates_of_ca
 from peakline.catalog.lookup import matching_ids
 from peakline.catalog.machines import catalog_machine, machine_of
 from peakline.catalog.parts import Entry, clock_for, hertz, parse_key
-from peakline.catalog.schema import Amount, Architecture, Clock, Device, Memory, PinRate, Rate
+from peakline.catalog.schema import Amount, ChipDesign, Clock, Device, Memory, PinRate, Rate
 from peakline.catalog.shares import mig_memory_share
 from peakline.catalog.store import architecture_for_capability, read_entry
 from peakline.derive.balance import balance_of
@@ -94,7 +94,7 @@ def _sms_and_bus(device: Device) -> tuple[int, int]:
 
 
 def _assumed_rates(
-    name: str, version: str, architecture: Architecture | None
+    name: str, version: str, architecture: ChipDesign | None
 ) -> tuple[dict[str, Rate], list[Finding]]:
     if architecture is None:
         text = (

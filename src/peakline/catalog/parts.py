@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from peakline.catalog.schema import Architecture, Clock, Device, Fact, PinRate, Rate
+from peakline.catalog.schema import ChipDesign, Clock, Device, Fact, PinRate, Rate
 from peakline.derive.identities import (
     BYTES_PER_BIT,
     count_term,
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
     id: str
     device: Device
-    architecture: Architecture | None
+    architecture: ChipDesign | None
     rates: dict[str, Rate]  # by ceiling id, the sparse ones too
     claims: dict[str, list[Published]]  # by ceiling id, the one to stand by first
     package: "Entry | None" = None  # of which this is one die or one slice

@@ -183,7 +183,7 @@ class CoreDesign(Fact, kw_only=True):
     match: list[CpuMatch] = []
 
 
-class Architecture(StrictTable, kw_only=True):
+class ChipDesign(StrictTable, kw_only=True):
     name: Text
     vendor: Text
     unit: Text

@@ -11,7 +11,7 @@ from peakline.catalog.entries import check_ratings, checked_rates, cite_fact, jo
 from peakline.catalog.geforce import tensor_rate_doubt
 from peakline.catalog.parts import Entry, derived_of, parse_key
 from peakline.catalog.reported import reported_on
-from peakline.catalog.schema import Architecture, Device, Document, Heading, Package
+from peakline.catalog.schema import ChipDesign, Device, Document, Heading, Package
 from peakline.model.errors import PeaklineError, blaming
 from peakline.model.files import read_text
 from peakline.model.options import command
@@ -69,9 +69,9 @@ def read_device_file(path: str | os.PathLike[str]) -> Entry:
 
 
 @cache
-def read_architecture(folder: str, architecture_id: str) -> Architecture:
+def read_architecture(folder: str, architecture_id: str) -> ChipDesign:
     with blaming(f"{folder}/{architecture_id}.toml"):
-        architecture = convert(read_data(f"{folder}/{architecture_id}"), Architecture)
+        architecture = convert(read_data(f"{folder}/{architecture_id}"), ChipDesign)
         documents = _vendor_documents(architecture.vendor) | architecture.sources
         architecture.rates = checked_rates(architecture.rates, documents)
         architecture.geforce = checked_rates(architecture.geforce, documents)
@@ -80,7 +80,7 @@ def read_architecture(folder: str, architecture_id: str) -> Architecture:
     return architecture
 
 
-def architecture_for_capability(capability: str) -> Architecture | None:
+def architecture_for_capability(capability: str) -> ChipDesign | None:
     """The architecture of a CUDA compute capability such as "9.0"."""
     every = (read_architecture("architectures", each) for each in ids_in("architectures"))
     return next((each for each in every if capability in each.compute_capabilities), None)
@@ -152,7 +152,7 @@ def _decode_entry(device_id: str, table: dict[str, Any]) -> Entry:
     return entry
 
 
-def _architecture_of(device: Device) -> Architecture | None:
+def _architecture_of(device: Device) -> ChipDesign | None:
     if device.architecture is None:
         return None
     folder = "microarchitectures" if device.kind == "cpu" else "architectures"
