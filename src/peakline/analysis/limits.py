@@ -122,10 +122,8 @@ def _shares(loop: LoopProfile, placed: Placement) -> Shares:
     if replay and "l1" in levels:  # a vector across two lines takes two turns
         levels["l1"] *= 1 + replay.split
     clock = (placed.met.peak and placed.met.peak.clock) or _USUAL_CLOCK
-    per_cycle, peak = (
-        loop.instructions / loop.cpu_seconds / clock,
-        placed.least_seconds[0] / seconds,
-    )
+    per_cycle = loop.instructions / loop.cpu_seconds / clock
+    peak = placed.least_seconds[0] / seconds
     return Shares(replay, peak, levels, least, _waits(loop, roofs), per_cycle)
 
 

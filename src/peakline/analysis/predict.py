@@ -25,6 +25,7 @@ from peakline.model.text import counted, quoted
 
 Range = tuple[float, float]
 _NOTABLE_SHARE = 0.05
+_MOST_UNEXPLAINED = 0.5  # of a program's time: with more, its total would be a guess
 
 
 class KernelForecast(Struct, kw_only=True, gc=False):
@@ -97,6 +98,10 @@ class _Work(Struct, kw_only=True, gc=False):
         return None if self.fills and reach.roofs is not source.roofs else self.threads
 
     @property
+    def guesses_level(self) -> bool:
+        return self.placed.level_unknown and not self.placed.limit
+
+    @property
     def unjudged_seconds(self) -> float:
         if self.loops:
             return self.placed.own_seconds - sum(w.loop.seconds for w in self.loops if w.loop)
@@ -137,10 +142,7 @@ def project(
         for each in reaches
     ]
     findings = [*timing_findings(machines[0], placed), *_count_findings(works)]
-    unjudged = sum(work.unjudged_seconds for work in works)
-    is_guess = (
-        any(k.given.loops for k in placed) and unjudged > sum(k.own_seconds for k in placed) / 2
-    )
+    is_guess = (_share_without_limit(works) or 0) > _MOST_UNEXPLAINED
     forecasts: list[Forecast] = []
     for reach, (peak, memory) in zip(reaches, roofs, strict=True):
         predicted, total = _run(works, source, reach)
@@ -254,9 +256,7 @@ def _ported(work: _Work, fill: bool) -> _Work:
     work.fills, work.loops = fill, [_ported(each, fill) for each in work.loops]
     if not (work.threads and roofs.cores and work.threads < max(roofs.cores, 2)):
         work.threads = None
-    if (
-        placed.level_unknown and not placed.limit
-    ):  # its data comes from the outermost level that is fast enough
+    if work.guesses_level:  # its data comes from the outermost level that is fast enough
         moved = work.traffic[-1][2]
         enough = roofs.levels_delivering(moved / placed.seconds if placed.seconds else 0.0)
         work.traffic.append((enough[-1] if enough else next(iter(roofs.levels)), None, moved))
@@ -373,9 +373,8 @@ def _loop_times(work: _Work, source: Reach, target: Reach) -> list[_Least] | Non
             there = _Least(own / gain, None)
         share = there.seconds / max(here.seconds, own) if here.seconds or own else 1
         times.append(_Least(part.loop.seconds * share, there.level))
-    after = work.unjudged_seconds / _spread(work, source, target) + sum(
-        each.seconds for each in times
-    )
+    rest = work.unjudged_seconds / _spread(work, source, target)
+    after = rest + sum(each.seconds for each in times)
     longest = max(times, key=lambda each: each.seconds)
     return [_Least(work.placed.own_seconds, None), _Least(after, longest.level)]
 
@@ -449,6 +448,13 @@ def _bandwidths(
     return (here.value, here.value), None
 
 
+def _share_without_limit(works: Sequence[_Work]) -> float | None:
+    """Of a native program's time. None for any other workload."""
+    total = sum(work.placed.own_seconds for work in works)
+    is_program = total and any(work.placed.given.loops for work in works)
+    return sum(work.unjudged_seconds for work in works) / total if is_program else None
+
+
 def _count_findings(works: Sequence[_Work]) -> Iterator[Finding]:
     total = sum(work.placed.own_seconds for work in works)
 
@@ -457,22 +463,17 @@ def _count_findings(works: Sequence[_Work]) -> Iterator[Finding]:
         share = f" ({format_share(theirs / total)} of the time)" if total else ""
         return counted(len(some), "kernel") + share
 
-    unjudged = sum(work.unjudged_seconds for work in works)
-    if total and any(work.placed.given.loops for work in works):
-        cause = (
-            f"{format_share(unjudged / total)} of the time has no known limit, or is the system's"
-        )
-        if unjudged > total / 2:
+    if (unjudged := _share_without_limit(works)) is not None:
+        cause = f"{format_share(unjudged)} of the time has no known limit, or is the system's"
+        if unjudged > _MOST_UNEXPLAINED:
             remedy = "profile a longer run, or a part without the set-up"
             yield finding("unjudged-time", f"{cause}, so no total is predicted", remedy)
-        elif unjudged > _NOTABLE_SHARE * total and not works[0].fills:
+        elif unjudged > _NOTABLE_SHARE and not works[0].fills:
             yield finding("unjudged-time", f"{cause}, and is assumed to stay the same")
     elif kept := [work.placed for work in works if not work.judged and work.placed.seconds]:
         cause = f"{extent(kept)} cannot be judged, so that time is assumed to stay the same"
         yield finding("unjudged-time", cause)
-    if unknown := [
-        work.placed for work in works if work.placed.level_unknown and not work.placed.limit
-    ]:
+    if unknown := [work.placed for work in works if work.guesses_level]:
         yield finding(
             "unknown-level",
             f"the limiting memory level of {extent(unknown)} is unknown, so their data is assumed "

@@ -71,10 +71,8 @@ def cpu_device(row: CpuRow, architecture: ChipDesign) -> TomlTable:
     cells, family, brand = row
 
     def fact(column: str, value: object, **more: object) -> TomlTable:
-        return {
-            "value": value,
-            "source": family.get("cited", {}).get(column, family["source"]),
-        } | more
+        source = family.get("cited", {}).get(column, family["source"])
+        return {"value": value, "source": source} | more
 
     device = cpu_heading(row) | {
         "note": " ".join(filter(None, (brand["note"], family.get("note"), _memory_note(cells)))),

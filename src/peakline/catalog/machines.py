@@ -36,12 +36,8 @@ from peakline.model.machine import Machine
 def catalog_machine(device_id: str, name: str = "") -> Machine:
     """`name` is what the device was asked for by. It may pick one of its memory sizes."""
     entry = read_entry(device_id)
-    memory = entry.device.memory
-    if (
-        memory
-        and memory.other_capacities
-        and (size := capacity_named(device_id, card_of_vgpu(name) or name))
-    ):
+    memory, card = entry.device.memory, card_of_vgpu(name) or name
+    if memory and memory.other_capacities and (size := capacity_named(device_id, card)):
         memory = replace(memory, capacity=size, other_capacities=[])
         device = replace(entry.device, memory=memory)
         entry = entry._replace(device=device, memory_bytes=data_bytes(memory))
@@ -187,6 +183,7 @@ def citation(source: Source | None) -> str | None:
 def _hardware(entry: Entry) -> dict[str, Scalar]:
     device, memory, link = entry.device, entry.device.memory, entry.device.link
     peers, node = (link.mesh_peers, link.node) if link else (None, None)
+    row = cpu_rows().get(entry.id) if device.kind == "cpu" else None
     hardware = hardware_entries(
         vendor=device.vendor,
         count=1,
@@ -199,12 +196,10 @@ def _hardware(entry: Entry) -> dict[str, Scalar]:
         power=watts(device.power) if device.power else None,
         mesh_peers=peers,
         node_devices=peers + 1 if peers else node,
+        mrdimm_speed=int(row.cells["mrdimm"]) if row and "mrdimm" in row.cells else None,
+        inline_ecc=True if memory and memory.inline_ecc else None,
+        memory_source=citation(memory.cited if memory else None),
+        power_source=citation(device.power.cited if device.power else None),
     )
-    if entry.device.kind == "cpu" and (row := cpu_rows().get(entry.id)) and "mrdimm" in row.cells:
-        hardware["mrdimm_speed"] = int(row.cells["mrdimm"])
-    if memory and memory.inline_ecc:
-        hardware["inline_ecc"] = True
-    hardware["memory_source"] = citation(memory.cited if memory else None)
-    hardware["power_source"] = citation(device.power.cited if device.power else None)
     hardware |= {clock_key(c.name): hertz(c) for c in device.clocks if not c.inferred}
     return {key: value for key, value in hardware.items() if value is not None}

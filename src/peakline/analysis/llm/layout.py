@@ -77,6 +77,10 @@ class Layouts:
             ),
         )
 
+    def holds(self, count: int, batch: int) -> bool:
+        """So many devices are of use only if the layout that is chosen for them holds the batch."""
+        return (self.largest_batch(self.choose(count, [batch])) or 0) >= batch
+
     def _candidates(self, count: int) -> Iterator[Layout]:
         """A narrower group than the widest usual one is taken only to use more devices."""
         node, layers, used = self.devices.node, len(self.model.architecture.layers), 0

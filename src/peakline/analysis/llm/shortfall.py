@@ -39,8 +39,7 @@ def shortfall(serving: Serving, batch: int, host: Host | None) -> Shortfall:
     layouts, devices, replicas = serving.layouts, serving.devices, serving.layout.replicas
     counts = (t * stages for t in layouts.tensors if (stages := layouts.least_pipeline(t, batch)))
     count = min(counts, default=None)
-    # A count is of use only if the layout that would be chosen for it holds the batch.
-    while count and (layouts.largest_batch(layouts.choose(count, [batch])) or 0) < batch:
+    while count and not layouts.holds(count, batch):
         count += 1
     variants = (each for each in devices.roofs.findings if each.rule == "assumed-variant")
     larger = max((each.figures.get("memory_bytes", 0) for each in variants), default=0)
@@ -62,7 +61,7 @@ def _widest_type(layouts: Layouts, batch: int) -> str | None:
     model, devices = layouts.model, layouts.devices
     for name in USUAL_TYPES[devices.server]:
         narrower = Layouts(LanguageModel(model.architecture, parse_format(name), model.kv), devices)
-        if (narrower.largest_batch(narrower.choose(devices.count, [batch])) or 0) >= batch:
+        if narrower.holds(devices.count, batch):
             return name
     return None
 

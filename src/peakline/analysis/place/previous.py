@@ -52,20 +52,18 @@ def match_previous(kernels: Sequence[Placement], earlier: Sequence[Placement]) -
 
 def _match_loops(kernels: Sequence[Placement], earlier: Sequence[Placement]) -> None:
     """Within a function of the source, the most alike first. An edit moves lines and addresses."""
-    ours, theirs = (
-        [
-            ((loop.function or k.name).partition("(")[0], loop)
-            for k in run
-            for loop in loops(k) or ()
-        ]
-        for run, loops in ((kernels, attrgetter("loops")), (earlier, attrgetter("given.loops")))
-    )
+    ours = [(_function_of(loop, k), loop) for k in kernels for loop in k.loops or ()]
+    theirs = [(_function_of(loop, k), loop) for k in earlier for loop in k.given.loops or ()]
     pairs = [(new, old) for name, new in ours for other, old in theirs if name == other]
     taken = set()
     for new, old in sorted(pairs, key=lambda pair: _unlikeness(*pair)):
         if new.previous_seconds is None and id(old) not in taken:
             new.previous_seconds = old.seconds
             taken.add(id(old))
+
+
+def _function_of(loop: LoopProfile, kernel: Placement) -> str:
+    return (loop.function or kernel.given.name).partition("(")[0]
 
 
 def _unlikeness(new: LoopProfile, old: LoopProfile) -> float:

@@ -128,9 +128,8 @@ def implausible_clocks(entry: Entry, checks: Sequence[Check]) -> Iterator[Discre
         return
     owner, fastest = family[0]
     limit = hertz(fastest) * _CLOCK_HEADROOM
-    for source, rows in grouped(
-        (c for c in doubtful if _implied(c).low > limit), _DOCUMENT
-    ).items():
+    beyond = (check for check in doubtful if _implied(check).low > limit)
+    for source, rows in grouped(beyond, _DOCUMENT).items():
         check = max(rows, key=lambda check: round(_implied(check).value, -7))
         implied = _implied(check).value
         figures = {"implied-clock": implied, "family-clock": hertz(fastest)}
