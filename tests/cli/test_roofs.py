@@ -218,11 +218,6 @@ def test_a_page_never_replaces_its_input(tmp_path):
     assert (tmp_path / "k.csv").read_text().startswith("name,")
 
 
-def test_an_output_that_links_to_itself_is_refused(cli, tmp_path):
-    (tmp_path / "loop.html").symlink_to("loop.html")
-    assert "loop.html" in cli("roofline", "h100-sxm", "--html", "loop.html").refusal
-
-
 def test_an_earlier_run_given_as_an_iterator_is_not_overwritten(tmp_path):
     (old := tmp_path / "old.csv").write_text(table := "name,flops,bytes,seconds\na,1e9,1e9,1\n")
     kernel = peakline.Kernel(name="a", flops=1e9, bytes=1e9, seconds=0.5)

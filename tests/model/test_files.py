@@ -39,7 +39,7 @@ def test_a_packed_file_may_hold_twice_the_limit(tmp_path):
 
 def test_a_link_to_itself_is_refused_as_an_output(cli, tmp_path):
     (loop := tmp_path / "loop.html").symlink_to("loop.html")
-    assert "cannot write" in cli("roofline", "h100-sxm", "--html", loop).refusal
+    assert f"cannot write {loop}" in cli("roofline", "h100-sxm", "--html", loop).refusal
     with pytest.raises(PeaklineError, match="cannot write"):
         write_atomically(loop, b"")
     assert loop.is_symlink()

@@ -1,5 +1,6 @@
 """A piece of a user's code, as a roofline sees it."""
 
+import shlex
 from collections import Counter
 from typing import Any
 
@@ -10,6 +11,7 @@ from peakline.model.ceiling import Engine
 from peakline.model.findings import Finding
 from peakline.model.patterns import Pattern
 from peakline.model.quantities import DURATION, FREQUENCY, SIZE
+from peakline.model.text import shorten
 
 _UNITS = {"bytes": SIZE, "working_set": SIZE, "seconds": DURATION, "clock": FREQUENCY}
 
@@ -43,6 +45,10 @@ class RunRecord(Struct, kw_only=True):
     wall_seconds: float  # that were watched
     exit_status: int | None = None  # negative for a signal, and None if it was still running
     findings: list[Finding] = []
+
+    @property
+    def title(self) -> str:
+        return shorten(shlex.join(self.command), 150)
 
 
 class Replay(Struct, kw_only=True, gc=False):

@@ -1,6 +1,5 @@
 """One screen for a program: where its time goes, what limits that, and what to do."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
@@ -10,7 +9,7 @@ from rich.text import Text
 from peakline.analysis.place.roofline import RooflineAnalysis
 from peakline.model.formatting import format_number, format_ratio, format_share, format_time
 from peakline.model.options import option
-from peakline.model.text import counted, shorten
+from peakline.model.text import counted
 from peakline.report.program.spots import LIBRARY, Spot, imbalances, spots_of
 from peakline.report.roofline.kernel_names import short_name
 from peakline.report.roofline.summary import since
@@ -46,7 +45,7 @@ def program_report(roofline: RooflineAnalysis, width: int, top: int = ROWS) -> R
 
 
 def program_title(roofline: RooflineAnalysis) -> str:
-    return shorten(shlex.join(roofline.run.command), 150) if roofline.run else "A saved run"
+    return roofline.run.title if roofline.run else "A saved run"
 
 
 def _subtitle(roofline: RooflineAnalysis) -> str:

@@ -1,6 +1,5 @@
 """A projection for the terminal, and in Markdown."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
@@ -16,13 +15,13 @@ from peakline.model.formatting import (
     format_ratio,
     format_time,
 )
-from peakline.model.text import counted, shorten
+from peakline.model.text import counted
 from peakline.report import markdown
 from peakline.report.columns import Cell, FigureTable, figure_column
 from peakline.report.roofline.kernel_names import short_names
 from peakline.report.terminal import plain, spaced
 
-_NAME_LENGTH, _COMMAND_LENGTH = 28, 150
+_NAME_LENGTH = 28
 
 
 def projection_report(
@@ -71,7 +70,7 @@ def projection_markdown(
 def _opening(projection: Projection, names: Sequence[str]) -> Iterator[str]:
     """For a native program: its command, and the answer."""
     if projection.run:
-        yield shorten(shlex.join(projection.run.command), _COMMAND_LENGTH)
+        yield projection.run.title
         (home, source), *targets = zip(names, projection.forecasts, strict=True)
         answers = [
             f"{format_time(each.seconds)} on {name} ({_factor(each.speedup)} as fast)"
