@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from iced_x86 import Decoder, Instruction
 
+from peakline.workloads.native.binaries import Span
 from peakline.workloads.native.caches.probes import LineTraffic
-from peakline.workloads.native.counting.counters import Mode
+from peakline.workloads.native.counting.counters import Meaning, Mode
 from peakline.workloads.native.counting.estimate import Estimate, estimate
 from peakline.workloads.native.counting.ledger import Ledger, Slice
+from peakline.workloads.native.counting.pacing import _Runs
 from peakline.workloads.native.counting.registers import NAMES, Move, speeds_of
 from peakline.workloads.native.counting.work import Work
 from peakline.workloads.native.functions import Function
@@ -22,6 +25,15 @@ LOOP = Loop(FUNCTION, 0x20, Loop(FUNCTION, 0))
 PACE, RATE = (LOOP.parent, 0x10), 4e9
 
 
+def add_slice(ledger, mode, work, seconds, loop=LOOP, new=None):
+    new = new or Slice(mode, frozenset([FUNCTION] * (mode is Mode.PACED)))
+    for each in (new, ledger):
+        each.seconds[loop, mode] += seconds
+        each.work[loop, mode] += work * (mode is not Mode.PACED)
+    ledger.slices.append(new)
+    return new
+
+
 def ledger_of(slowdown, by_registers):
     """A loop that runs RATE instructions a second by itself, for one second."""
     ledger, left = Ledger(), RATE
@@ -29,14 +41,10 @@ def ledger_of(slowdown, by_registers):
     while left > 0:
         for mode, speed in speeds.items():
             work = min(left, 0.01 * speed)
-            left, new = left - work, Slice(mode, frozenset([FUNCTION] * (mode is Mode.PACED)))
+            left, new = left - work, add_slice(ledger, mode, work, work / speed)
             if by_registers and mode is not Mode.MODELLED:
                 new.speeds[LOOP] = np.array([speed / 8] + [np.nan] * (len(NAMES) - 1))
             new.ticks = {} if by_registers else {PACE: round(work / 1000)}
-            for seconds, counted in ((new.seconds, new.work), (ledger.seconds, ledger.work)):
-                seconds[LOOP, mode] += work / speed
-                counted[LOOP, mode] += work * (mode is not Mode.PACED)
-            ledger.slices.append(new)
     return ledger
 
 
@@ -53,6 +61,72 @@ def test_a_pace_that_does_not_follow_the_work_is_not_believed():
     for row, each in enumerate(ledger.slices):
         each.ticks = {PACE: 100_000 * (row == 4) + 1}
     assert not estimate(ledger, {LOOP: {PACE}})[LOOP].own_time
+
+
+def test_a_pace_costs_what_an_increment_costs_in_the_copy():
+    """Each of 4e8 turns takes 2.5 ns by itself, and 0.4 ns more for each counter in it."""
+    ledger, block = Ledger(), [Instruction()] * 2
+    for mode, counters, turns in ((Mode.COUNTED, 5, 1e6), (Mode.PACED, 1, 3e6)):
+        for _ in range(counters):
+            ledger.counters.add(Meaning(LOOP, block, mode))
+        ledger.counts = np.append(ledger.counts, [int(100 * turns)] * counters)
+    for _ in range(100):
+        add_slice(ledger, Mode.COUNTED, 1e7, 1e6 * 4.5e-9).ticks = {PACE: 1e6}
+        add_slice(ledger, Mode.PACED, 3e7, 3e6 * 2.9e-9).ticks = {PACE: 3e6}
+    assert estimate(ledger, {LOOP: {PACE}})[LOOP].seconds == pytest.approx(1)
+
+
+def test_the_copys_work_takes_the_rate_of_its_own_time():
+    """The loop does half of its work, mostly in the copy, at half the rate."""
+    ledger = Ledger()
+    for rate, copied in ((RATE / 2, 3e7), (RATE, 1e7)):
+        for _ in range(100):
+            add_slice(ledger, Mode.COUNTED, copied, 2 * copied / rate).ticks = {PACE: copied}
+            own = 4e7 - copied
+            add_slice(ledger, Mode.PACED, own, own / rate).ticks = {PACE: own}
+    assert estimate(ledger, {LOOP: {PACE}})[LOOP].seconds == pytest.approx(3, rel=0.04)
+
+
+def test_each_of_two_paces_gives_the_work_of_its_own_slices():
+    ledger, later = Ledger(), (LOOP.parent, 0x18)
+    for pace, work_for_a_tick, rate in ((PACE, 100, RATE), (later, 7, RATE / 2)):
+        for mode in [Mode.COUNTED, Mode.PACED] * 50:
+            add_slice(ledger, mode, 2e7, 2e7 / rate).ticks = {pace: 2e7 / work_for_a_tick}
+    assert estimate(ledger, {LOOP: {PACE, later}})[LOOP].work == pytest.approx(RATE)
+
+
+def test_a_register_is_timed_over_the_loops_that_share_its_samples():
+    """The outer loop gets a tenth of the copy's samples, and about a third of the original's."""
+    ledger, inner, rng = Ledger(), Loop(FUNCTION, 0x30, LOOP), np.random.default_rng(2)
+    for mode, outer_share in [(Mode.COUNTED, 0.1), (Mode.PACED, 0.3)] * 50:
+        outer = 0.01 * outer_share * rng.uniform(0.5, 1.5)
+        add_slice(ledger, mode, 0, outer)
+        new = add_slice(ledger, mode, 4e7, 0.01 - outer, inner, ledger.slices.pop())
+        new.speeds[inner] = np.array([1e9] + [np.nan] * (len(NAMES) - 1))
+    assert estimate(ledger, {})[inner].work == pytest.approx(RATE)
+
+
+def test_a_register_that_was_steady_is_followed_while_the_hosts_speed_swings():
+    values = np.zeros((41, len(NAMES)), "i8")
+    values[1:, 3] = np.cumsum([-30_000, -60_000] * 20)
+    moves = [Move(a.tobytes(), b.tobytes(), 0.0005) for a, b in pairwise(values)]
+    assert speeds_of(moves) is None
+    known = speeds_of(moves[1::2])
+    assert speeds_of(moves, known)[3] == pytest.approx(-45_000 / 0.0005)
+
+
+def test_a_loop_that_calls_only_another_function_gives_no_pace():
+    ledger = Ledger()
+    own, other, *callers = (
+        Loop(Function("", spans=(Span(at, at + 9),)), at) for at in (0, 16, 32, 48)
+    )
+    for loop, code in zip(
+        (own, other, *callers), ("90", "90", "e8dbffffff", "e8dbffffff"), strict=True
+    ):
+        block = [*Decoder(64, bytes.fromhex(code), ip=loop.header)]  # each calls 32 bytes back
+        ledger.counters.add(Meaning(loop, block, Mode.COUNTED))
+    runs = _Runs(ledger, Slice(counts=np.full(4, 1000)))
+    assert runs.around(own) == {(own, 0), (callers[0], 32)}
 
 
 def test_a_registers_speed_leaves_out_the_restarts_of_its_loop():

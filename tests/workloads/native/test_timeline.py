@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from peakline.workloads.native.functions import Function, readable
 from peakline.workloads.native.timing.profile import hot_functions
-from peakline.workloads.native.timing.timeline import Timeline
+from peakline.workloads.native.timing.timeline import Time, Timeline
 
 PERIOD = 0.0005
 SERIAL, PARALLEL, WAIT = Function("serial"), Function("parallel"), Function("wait", waiting=True)
@@ -40,6 +40,17 @@ def test_waiting_for_the_slowest_thread_is_the_functions_time():
         return WAIT if thread and now > 0.4 else PARALLEL
 
     assert timed(2, 1, where) == {"parallel": (1, 2)}
+
+
+@pytest.mark.parametrize(("delay", "seconds"), [(0, 1), (0.1, 0.95), (0.5, 0.9)])
+def test_a_team_is_not_charged_for_a_thread_that_lost_its_cpu(delay, seconds):
+    """Each thread works 0.9 s of the one."""
+    timeline, row = Timeline(), Time()
+    for thread, end in enumerate((0.9, 1)):
+        timeline.add(PARALLEL, thread, end, 0.9)
+    timeline.add_delay(1, delay)
+    row.add(timeline.times()[PARALLEL], 1.8)
+    assert row.seconds == pytest.approx(seconds)
 
 
 def test_waiting_has_only_the_time_in_which_nothing_works():

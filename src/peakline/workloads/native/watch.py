@@ -244,6 +244,9 @@ class Watch:
             owner = last
         self.timeline.add(owner, tid, end, seconds, exactly=True)
 
+    def preempted(self, tid: int, seconds: float) -> None:
+        self.timeline.add_delay(tid, seconds)
+
     def _locate(self, process: Process | None, pid: int, address: int) -> tuple[Place, Mode]:
         if process and (mapped := process.swapper.mapped_at(address)):
             batch, offset = mapped.batch, address - mapped.base

@@ -40,7 +40,7 @@ class Counters:
         self.meanings: list[Meaning] = []
         self.by_block: dict[tuple[Loop, int], list[int]] = defaultdict(list)  # by its address
         self._groups: dict[tuple[Loop, Mode], int] = {}
-        self._group_of, self._instructions = array("q"), array("q")
+        self._group_of, self._instructions, self._is_block = (array("q") for _ in range(3))
 
     @property
     def have_room(self) -> bool:
@@ -56,7 +56,8 @@ class Counters:
         self._group_of.append(group)
         counts_work = not meaning.by_lane and meaning.mode is not Mode.PACED
         self._instructions.append(meaning.sign * len(meaning.instructions) * counts_work)
-        if meaning.sign > 0 and not meaning.by_lane:
+        self._is_block.append(meaning.sign > 0 and not meaning.by_lane)
+        if self._is_block[-1]:
             self.by_block[meaning.loop, meaning.instructions[0].ip].append(number)
         return SLOT + COUNTERS + 8 * number
 
@@ -65,7 +66,7 @@ class Counters:
         return self._by_group(counts * np.array(self._instructions[: len(counts)]))
 
     def increments(self, counts: Counts) -> dict[tuple[Loop, Mode], float]:
-        return self._by_group(counts * (np.array(self._instructions[: len(counts)]) > 0))
+        return self._by_group(counts * np.array(self._is_block[: len(counts)]))
 
     def runs(self, counts: Counts, block: tuple[Loop, int]) -> int:
         return sum(int(counts[each]) for each in self.by_block[block] if each < len(counts))

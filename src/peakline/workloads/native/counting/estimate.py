@@ -1,12 +1,13 @@
 """From the slices of one run: all the work of each loop, and the time that its own code takes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from peakline.model.grouping import grouped
 from peakline.workloads.native.counting import registers
 from peakline.workloads.native.counting.counters import Mode
 from peakline.workloads.native.counting.ledger import Block, Ledger, Slice
@@ -16,12 +17,16 @@ from peakline.workloads.native.loops.finding import Loop
 Series = NDArray[np.float64]  # a value, or a row, for each slice
 
 _WORST_FIT = 0.25  # of work against ticks
-_SAMPLED_BIAS = 0.03  # a register's pace errs so much between versions, which no fit shows
+_SAMPLED_BIAS = 0.02  # a register's pace errs so much between versions, which no fit shows
+_LEAST_COVERED = 0.3  # of the work: a register that moved in less did so by chance
 _SLOWDOWNS = (0.5, 8)  # of a copy: a pace that implies another is wrong
 _ENOUGH_SECONDS = 0.01  # to judge a slowdown
 _LEAST_PACED = 0.15  # of a loop's work, for that part's time to stand for the whole
 _LEAST_SECONDS = 0.002  # or else so much time
+_DEAREST_TICK, _MOST_FOR_PACES = 1e-9, 0.2  # seconds for two jumps and an increment; of the time
+_STRETCH_SECONDS = 0.08  # of own code, to give a rate
 _ALIKE = 0.15
+_TIMED = (Mode.COUNTED, Mode.PACED)
 _MODELS_SLOWDOWN = 3  # without the time in the simulator
 
 
@@ -33,18 +38,52 @@ class Estimate(NamedTuple):
     timed: float  # the seconds of samples that it rests on
 
 
+class _Paced(NamedTuple):
+    """The slices of a loop's own code in which a pace followed it."""
+
+    work: float = 0
+    seconds: float = 0
+    for_copies: float = 0  # the seconds that it would have taken for the work of its copies
+
+
 def estimate(ledger: Ledger, tried: Mapping[Loop, set[Block]]) -> dict[Loop, Estimate]:
     """`tried` are the blocks that have been each loop's pace."""
     paces = _Paces(ledger.slices, tried)
     ever_paced = frozenset().union(*(each.paced for each in ledger.slices))
-    return {
-        loop: _join(ledger, loop, *(paces.follow(loop) if loop.function in ever_paced else (0, 0)))
+    found = {
+        loop: _join(ledger, loop, paces.follow(loop) if loop.function in ever_paced else _Paced())
         for loop in dict.fromkeys(loop for loop, _ in (*ledger.work, *ledger.seconds))
     }
+    increments = ledger.counters.increments(ledger.counts)
+    for loops in grouped((e for e in found if found[e].own_time), lambda e: e.function).values():
+        kept = 1 - _share_of_paces(ledger, increments, {loop: found[loop] for loop in loops})
+        found |= {loop: found[loop]._replace(seconds=kept * found[loop].seconds) for loop in loops}
+    return found
 
 
-def _join(ledger: Ledger, loop: Loop, paced_work: float, paced: float) -> Estimate:
-    """`paced_work` was done in `paced` of the seconds in which the loop ran its own code."""
+def _share_of_paces(
+    ledger: Ledger, increments: Mapping[tuple[Loop, Mode], float], found: Mapping[Loop, Estimate]
+) -> float:
+    """Of one function's own time. A tick is taken to cost what each increment costs its copy."""
+
+    def total(amounts: Mapping[tuple[Loop, Mode], float], mode: Mode) -> float:
+        return sum(amounts.get((loop, mode), 0) for loop in found)
+
+    if not (ticks := total(increments, Mode.PACED)) or not total(ledger.seconds, Mode.PACED):
+        return 0
+    ticks_a_second = ticks / total(ledger.seconds, Mode.PACED)
+    # What the copy's work would have taken with only the paces.
+    paced = sum(
+        ledger.work.get((loop, Mode.COUNTED), 0) * each.seconds / each.work
+        for loop, each in found.items()
+    )
+    more_increments = total(increments, Mode.COUNTED) - ticks_a_second * paced
+    cost = (total(ledger.seconds, Mode.COUNTED) - paced) / max(1, more_increments)
+    return min(max(0, min(cost, _DEAREST_TICK)) * ticks_a_second, _MOST_FOR_PACES)
+
+
+def _join(ledger: Ledger, loop: Loop, followed: _Paced) -> Estimate:
+    paced_work, paced, for_copies = followed
     work = {mode: ledger.work.get((loop, mode), 0) for mode in Mode}
     seconds = {mode: ledger.seconds.get((loop, mode), 0) for mode in Mode}
     copy_work, copy = work[Mode.COUNTED], seconds[Mode.COUNTED]
@@ -54,9 +93,7 @@ def _join(ledger: Ledger, loop: Loop, paced_work: float, paced: float) -> Estima
     enough = paced_work >= _LEAST_PACED * copy_work or paced > _LEAST_SECONDS
     if enough and paced_work > 0 and (paced or not copy):
         unseen = unknown * paced_work / paced if paced else 0
-        return Estimate(
-            counted, counted + paced_work + unseen, own + counted * paced / paced_work, True, paced
-        )
+        return Estimate(counted, counted + paced_work + unseen, own + for_copies, True, paced)
     if copy_work > 0 and copy > 0:
         total = counted + paced_work + unknown * copy_work / copy
         return Estimate(counted, total, own + counted * copy / copy_work, False, copy)
@@ -67,23 +104,30 @@ def _join(ledger: Ledger, loop: Loop, paced_work: float, paced: float) -> Estima
 class _Paces:
     def __init__(self, slices: Sequence[Slice], tried: Mapping[Loop, set[Block]]) -> None:
         self._slices, self._tried = slices, tried
+        self._nests: dict[Loop, set[Loop]] = defaultdict(set)  # each with those inside it
+        for loop in {loop for each in slices for loop, _ in (*each.seconds, *each.work)}:
+            for outer in loop.outwards():
+                self._nests[outer].add(loop)
 
-    def follow(self, loop: Loop) -> tuple[float, float]:
-        """The work of the slices of its own code in which a pace followed it, and their time."""
+    def follow(self, loop: Loop) -> _Paced:
         in_copy = self._series(each.work.get((loop, Mode.COUNTED), 0) for each in self._slices)
         work = in_copy + [each.work.get((loop, Mode.MODELLED), 0) for each in self._slices]
         copy, seconds = (self._seconds(loop, mode) for mode in (Mode.COUNTED, Mode.PACED))
         paced = np.array([loop.function in each.paced for each in self._slices])
         if not (in_copy.any() and paced.any()):
-            return 0, 0
+            return _Paced()
         taught = ~paced & (np.cumsum(np.append(work[1:], 0) + work) > 0)
         counted = [*map(self._ticks, self._blocks(loop))]
         sampled = [*self._register_ticks(loop, paced)]
-        done, spent = follow_best(work, taught, seconds, paced, counted, sampled)
-        if min(copy.sum(), spent) > _ENOUGH_SECONDS and not _has_neighbours(loop):
-            slowdown = done / spent / (in_copy.sum() / copy.sum())
-            return (done, spent) if _SLOWDOWNS[0] < slowdown < _SLOWDOWNS[1] else (0, 0)
-        return done, spent
+        done = _follow_best(work, taught, paced, counted, sampled)
+        done, spent = np.nan_to_num(done), seconds * ~np.isnan(done)
+        if not done.any():
+            return _Paced()
+        if min(copy.sum(), spent.sum()) > _ENOUGH_SECONDS and not _has_neighbours(loop):
+            slowdown = done.sum() / spent.sum() / (in_copy.sum() / copy.sum())
+            if not _SLOWDOWNS[0] < slowdown < _SLOWDOWNS[1]:
+                return _Paced()
+        return _Paced(float(done.sum()), float(spent.sum()), _time_for(work, done, spent))
 
     def _blocks(self, loop: Loop) -> set[Block]:
         """A loop that was too small for a pace of its own may go by one of its function's."""
@@ -97,32 +141,34 @@ class _Paces:
         return self._series(each.ticks.get(block, np.nan) for each in self._slices)
 
     def _register_ticks(self, loop: Loop, paced: NDArray[np.bool_]) -> Iterator[Series]:
-        """How far each steady register went. Calls and returns do not interrupt that."""
+        """How far each steady register went, in the time of each team of loops that it may serve.
+
+        Samples shift between a short loop and those around it, or its callers and callees.
+        """
         speeds = self._speeds(loop)
+        unmodelled = np.array([each.mode is not Mode.MODELLED for each in self._slices])
         for register in np.flatnonzero(~np.isnan(speeds[paced]).all(0)):
-            own = speeds[:, register]
-            together = [
-                loop,
-                *(self._alike(own, register) - {loop} if _has_neighbours(loop) else ()),
-            ]
-            speed = np.fmax.reduce([self._speeds(each)[:, register] for each in together])
-            modes = (Mode.COUNTED, Mode.PACED)
-            seconds = sum(self._seconds(each, mode) for each in together for mode in modes)
-            unmodelled = np.array([each.mode is not Mode.MODELLED for each in self._slices])
-            ticks = np.where(unmodelled & (seconds > 0), speed * seconds, np.nan)
-            yield np.where(unmodelled & (seconds == 0), 0, ticks) if len(together) > 1 else ticks
+            teams = [self._nests[each] for each in loop.outwards()]
+            teams.append({loop})
+            if _has_neighbours(loop):
+                teams = [{loop} | self._alike(speeds[:, register], register)]
+            for team in teams:
+                seconds = sum(self._seconds(each, mode) for each in team for mode in _TIMED)
+                speed = np.fmax.reduce([self._speeds(each)[:, register] for each in team])
+                ticks = np.where(unmodelled & (seconds > 0), speed * seconds, np.nan)
+                yield np.where(unmodelled & (seconds == 0), 0, ticks) if len(team) > 1 else ticks
 
     def _alike(self, speed: Series, register: np.intp) -> set[Loop]:
         """The loops in which the register mostly moved as fast, in the same slices."""
         votes: Counter[Loop] = Counter()
         for each, own in zip(self._slices, speed, strict=True):
             for other, speeds in each.speeds.items() if not np.isnan(own) else ():
-                votes[other] += 1 if abs(speeds[register] - own) < _ALIKE * own else -1
+                votes[other] += 1 if abs(abs(speeds[register]) - own) < _ALIKE * own else -1
         return {loop for loop in +votes if _has_neighbours(loop)}
 
     def _speeds(self, loop: Loop) -> Series:
         unknown = np.full(len(registers.NAMES), np.nan)
-        return np.array([each.speeds.get(loop, unknown) for each in self._slices])
+        return np.array([abs(each.speeds.get(loop, unknown)) for each in self._slices])
 
     def _seconds(self, loop: Loop, mode: Mode) -> Series:
         return self._series(each.seconds.get((loop, mode), 0) for each in self._slices)
@@ -131,22 +177,30 @@ class _Paces:
         return np.fromiter(values, float, len(self._slices))
 
 
+def _time_for(work: Series, done: Series, spent: Series) -> float:
+    """At the rate of the own code that ran near it, as a loop's rate changes during a run."""
+    stretches = max(1, int(spent.sum() / _STRETCH_SECONDS))
+    stretch = np.minimum(np.cumsum(done) / done.sum() * stretches, stretches - 1).astype(int)
+    copied, near, seconds = (np.bincount(stretch, each) for each in (work, done, spent))
+    usual = np.full(len(near), spent.sum() / done.sum())
+    return float(copied @ np.divide(seconds, near, usual, where=near > 0))
+
+
 def _has_neighbours(loop: Loop) -> bool:
     """Whether it shares each millisecond with callers or callees, among which samples shift."""
     return loop.parent is None or any(map(is_call, loop.instructions))
 
 
-def follow_best(
+def _follow_best(
     work: Series,
     taught: NDArray[np.bool_],
-    seconds: Series,
     paced: NDArray[np.bool_],
     counted: Sequence[Series],
-    sampled: Sequence[Series] = (),
-) -> tuple[float, float]:
-    """By the pace whose ticks were most nearly in proportion to the work, in the `taught` slices.
+    sampled: Sequence[Series],
+) -> Series:
+    """Each paced slice's work, by whichever of its paces best matched the work of the `taught`.
 
-    A pace's ticks are NaN in the slices in which they are unknown.
+    Ticks and work are NaN in the slices in which they are unknown.
     """
     paces = [*counted, *sampled]
     ticks = np.array(paces).reshape(len(paces), len(work)).T
@@ -156,12 +210,12 @@ def follow_best(
     with np.errstate(all="ignore"):
         ratio = done.sum(0) / known.sum(0)
         misfit = np.sqrt(((done - ratio * known) ** 2).sum(0)) / done.sum(0) + 1 / known.sum(0)
-        missed = 1 - (seconds @ followed + 1e-9) / (seconds.sum() + 1e-9)
-        score = misfit + 0.1 * missed + 0.05 * (1 - done.sum(0) / work.sum())
+        covered = done.sum(0) / work[taught].sum()
+    score = misfit + 0.05 * (1 - covered)
     score[len(counted) :] += _SAMPLED_BIAS
-    usable = np.flatnonzero((misfit < _WORST_FIT) & followed.any(0))
-    if not len(usable):
-        return 0, 0
-    best = usable[score[usable].argmin()]
-    slices = followed[:, best]
-    return float(ratio[best] * ticks[slices, best].sum()), float(seconds[slices].sum())
+    usable = misfit < _WORST_FIT
+    usable[len(counted) :] &= covered[len(counted) :] >= _LEAST_COVERED
+    found = np.full(len(work), np.nan)
+    for pace in sorted(np.flatnonzero(usable), key=score.__getitem__, reverse=True):
+        found = np.where(followed[:, pace], ratio[pace] * ticks[:, pace], found)
+    return found

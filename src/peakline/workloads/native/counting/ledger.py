@@ -46,6 +46,7 @@ class Ledger:
         self.slices = [Slice()]
         self.counts = _no_counts()
         self.seconds, self.work = _no_amounts(), _no_amounts()  # over all slices
+        self.speeds: dict[Loop, Speeds] = {}  # the latest of each register that has been steady
         # The time of functions that have no Body yet, by address.
         self.early: dict[Function, defaultdict[int, float]] = {}
         self.samples: Counter[Function] = Counter()  # in those that can be counted
@@ -62,8 +63,10 @@ class Ledger:
         last = self.latest
         while last.moves:
             loop, moves = last.moves.popitem()
-            if (speeds := speeds_of(moves)) is not None:
+            if (speeds := speeds_of(moves, self.speeds.get(loop))) is not None:
                 last.speeds[loop] = speeds
+                known = self.speeds.get(loop, speeds)
+                self.speeds[loop] = np.where(np.isnan(speeds), known, speeds)
 
     def begin(self, new: Slice) -> None:
         self.latest.counts = self.latest.tallies = _no_counts()

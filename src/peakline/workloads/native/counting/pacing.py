@@ -26,9 +26,9 @@ _NOTABLE_SHARE, _NOTABLE_WORK = 0.01, 100_000
 _EXACT_SECONDS = 0.05  # a shorter run has too few samples for a rate, and keeps exact counts
 _COVERED = 0.85
 _GLIMPSE = 0.1  # of a slice's work: less says nothing against a pace
-# Registers and rare ticks are rough, so a function's share of its own code grows with its time.
+# Registers and rare ticks are rough over few slices, so at first the copies do most of the work.
 _ROUGH_TICK = 2_000_000  # instructions
-_FIRST_SECONDS, _FIRST_SHARE, _SECONDS_TO_HALF = 0.02, 0.02, 0.5
+_FIRST_SHARE, _FIRST_SECONDS, _CAREFUL_SECONDS = 0.15, 0.02, 0.8
 
 
 class Pacer:
@@ -38,11 +38,15 @@ class Pacer:
         self._ledger = ledger
         self._followed: dict[Function, bool] = {}  # and whether roughly
         self._work_for_a_tick: dict[Loop, float] = {}
-        self._steady: set[Loop] = set()  # they have had a steady register
         self._increments: defaultdict[Function, float] = defaultdict(float)
         self._work: defaultdict[Function, float] = defaultdict(float)
         self._learnt_from: defaultdict[Function, float] = defaultdict(float)  # their seconds
         self._seconds: defaultdict[tuple[Function, Mode], float] = defaultdict(float)
+
+    @property
+    def rough(self) -> list[Function]:
+        """Those that are followed by a register, or by rare ticks."""
+        return [function for function, is_rough in self._followed.items() if is_rough]
 
     def slows_much(self, function: Function) -> bool:
         return self._increments[function] > _MUCH_SLOWER * self._learnt_from[function]
@@ -51,13 +55,13 @@ class Pacer:
         """The functions that are to run their own code next, and where each needs a counter."""
         if sum(self._learnt_from.values()) < _EXACT_SECONDS:
             return {}
-        rough = [function for function, is_rough in self._followed.items() if is_rough]
+        rough = self.rough
         counted, paced = (
             sum(self._seconds[function, mode] for function in rough)
             for mode in (Mode.COUNTED, Mode.PACED)
         )
-        share = _FIRST_SHARE + counted / _SECONDS_TO_HALF
-        resting = rough if counted < _FIRST_SECONDS or paced > share * counted else []
+        had_enough = counted < _CAREFUL_SECONDS and paced > _FIRST_SHARE * counted
+        resting = rough if counted < _FIRST_SECONDS or had_enough else []
         found: dict[Function, set[int]] = {f: set() for f in self._followed if f not in resting}
         for loop, (owner, address) in self.paces.items():
             if loop.function in found and owner.function in found:
@@ -70,7 +74,6 @@ class Pacer:
             self._learnt_from[loop.function] += seconds * (mode is last.mode is Mode.COUNTED)
         if last.mode is not Mode.COUNTED:
             return
-        self._steady.update(last.speeds)
         increments: defaultdict[Function, float] = defaultdict(float)
         for (loop, _), amount in self._ledger.counters.increments(last.counts).items():
             increments[loop.function] += amount
@@ -113,7 +116,7 @@ class Pacer:
         cheap = work / _WORK_FOR_A_TICK
         choices = sorted(runs.around(loop), key=runs.of.__getitem__)
         block = self._with_room(b for b in reversed(choices) if _FINE_TICKS <= runs.of[b] <= cheap)
-        if block is None and loop in self._steady:
+        if block is None and loop in self._ledger.speeds:
             return True
         block = block or self._with_room(b for b in choices if _FEWEST_TICKS <= runs.of[b] <= dear)
         if block and (runs.of[block] <= cheap or self.slows_much(loop.function)):
@@ -134,7 +137,7 @@ class _Runs:
         self.slice, self._counters = last, ledger.counters
         self.of: defaultdict[Block, int] = defaultdict(int)
         self._by_loop: dict[Loop, set[Block]] = defaultdict(set)
-        self._calling: set[Block] = set()
+        self._calls: dict[Block, int] = {}  # and their targets, where those are given
 
     def around(self, loop: Loop) -> set[Block]:
         """The blocks of the loop, of those around it, and of any that seem to call its function."""
@@ -143,8 +146,12 @@ class _Runs:
         loops = set(loop.outwards())
         *_, outside = loop.outwards()
         calls = max((self.of[each] for each in self._by_loop[outside]), default=0)
-        for block in self._calling if calls >= _FINE_TICKS else ():
-            if 0.3 * calls <= self.of[block] <= 1.05 * calls:
+        others = {each.function for each in self._by_loop} - {loop.function}
+        leaves = others - {each.function for each, _ in self._calls}
+        dead_ends = {(each.binary, each.spans[0].start) for each in leaves}
+        for block, target in self._calls.items() if calls >= _FINE_TICKS else ():
+            may_lead_here = (block[0].function.binary, target) not in dead_ends
+            if may_lead_here and 0.3 * calls <= self.of[block] <= 1.05 * calls:
                 loops.update(block[0].outwards())
         return {block for each in loops for block in self._by_loop[each]}
 
@@ -157,4 +164,4 @@ class _Runs:
                 self.of[block] += int(counts[number])
                 self._by_loop[loop].add(block)
                 if is_call(instructions[-1]):
-                    self._calling.add(block)
+                    self._calls[block] = instructions[-1].near_branch_target

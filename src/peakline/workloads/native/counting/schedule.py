@@ -127,6 +127,8 @@ class Schedule:
         """Of the latest slice. It is random, so as not to keep time with the program's steps."""
         mode = self._ledger.latest.mode
         usual = _SLICE_SECONDS[mode] * max(1, elapsed / _STEADY_SECONDS)
+        if mode is Mode.COUNTED and self.pacer.rough:  # a slice's edges then bias both alike
+            usual = max(usual, _SLICE_SECONDS[Mode.PACED])
         usual *= max(1, held_seconds / _SHARE_HELD / _SLICE_SECONDS[Mode.PACED])
         return usual * self._random.uniform(0.7, 1.3) / self._method.haste
 

@@ -14,6 +14,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -47,6 +48,7 @@ _FROM_EXEC_BITS = {"disabled": 0, "enable_on_exec": 12}
 _CLOSE_ON_EXEC, _SET_OUTPUT = 8, 0x2405
 _LOST, _COMM, _EXIT, _FORK, _SAMPLE, _MMAP, _SWITCH = 2, 3, 4, 7, 9, 10, 14
 _RENAMED_BY_EXEC = _SWITCHED_OUT = 1 << 13
+_PREEMPTED = 1 << 14
 _HEADER, _TIME = struct.Struct("IHH"), struct.Struct("Q")
 _SAMPLE_START = struct.Struct("8xQIIQ")
 _FAULT_BYTES = _SAMPLE_START.size + 8  # as it has an address too. Registers begin there
@@ -66,6 +68,9 @@ class Sink(Protocol):
 
     def in_kernel(self, pid: int, tid: int, end: float, seconds: float, fault: int | None) -> None:
         """`fault` is the address of an instruction whose page faults took that time."""
+
+    def preempted(self, tid: int, seconds: float) -> None:
+        """Something other than the program, such as this sampler, had the thread's CPU."""
 
 
 @dataclass(slots=True)
@@ -91,12 +96,12 @@ class PerfSampler:
         self._clocks: dict[int, _Clock] = defaultdict(_Clock)
         self._sampled: set[int] = set()
         self._threads: Counter[int] = Counter()  # of each process, beyond its first
+        self._preempted: tuple[int, float] | None = None  # which thread, and when
         self._events: list[int] = []
         self._rings: list[mmap.mmap] = []
-        cost = self._cost_of_a_sample()
-        period = min(max(cost / _SHARE_LOST, _PERIODS[0]), _PERIODS[1])
+        self._cost = self._cost_of_a_sample()
+        period = min(max(self._cost / _SHARE_LOST, _PERIODS[0]), _PERIODS[1])
         self._period = max(period, _PERIODS[0] * thinning, 2 / limit)
-        self.share_lost = min(cost / self._period, 2 * _SHARE_LOST)  # of a sampled thread's time
         common = [*_FLAG_BITS.values(), *(_FROM_EXEC_BITS.values() if from_exec else ())]
         on_x86 = platform.machine() == "x86_64"
         kinds = [
@@ -118,6 +123,11 @@ class PerfSampler:
         except OSError as error:
             self.close()
             raise SamplingDeniedError(error.strerror) from None
+
+    @cached_property
+    def share_lost(self) -> float:
+        """Of a sampled thread's time. A sample's cost varies, so it is gauged again at the end."""
+        return min((self._cost + self._cost_of_a_sample()) / 2 / self._period, 2 * _SHARE_LOST)
 
     def close(self) -> None:
         while self._rings:
@@ -160,7 +170,7 @@ class PerfSampler:
             times.append(time.perf_counter())
         self.close()
         jumps = sorted((later - earlier for earlier, later in pairwise(times)), reverse=True)
-        return jumps[min(2 * samples // 3, len(jumps) - 1)]
+        return jumps[min(samples // 2, len(jumps) - 1)]
 
     def _open(self, tid: int, cpu: int, kind: int, period: int, more: int, bits: list[int]) -> int:
         if platform.machine() not in _PERF_EVENT_OPEN:
@@ -207,6 +217,11 @@ class PerfSampler:
             clock.earlier += when - clock.since
             clock.stopped = when
         clock.since = None if details & _SWITCHED_OUT else when
+        if details & _PREEMPTED:
+            self._preempted = tid, when
+        elif self._preempted and not details & _SWITCHED_OUT:  # it, or another in its place
+            self._sink.preempted(self._preempted[0], when - self._preempted[1])
+            self._preempted = None
 
     def _apply(self, kind: int, details: int, when: float, record: bytes) -> None:
         spaces = self._sink.spaces

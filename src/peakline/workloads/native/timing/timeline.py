@@ -14,6 +14,7 @@ from peakline.workloads.native.functions import Function
 _BATCH = 20_000
 _JITTER = 1.5  # a thread's sample that comes within so many periods of its last adjoins it
 _MOST_THREADS = 4096
+_COST_OF_A_DELAY = 0.5  # to a team: all of it, or nothing if that thread had time to spare
 
 
 @dataclass(slots=True)
@@ -30,12 +31,19 @@ class Time:
     cpu_seconds: float = 0.0
     seconds: float = 0.0
     threads: dict[int, Stint] = field(default_factory=dict)
+    delays: float = 0.0  # seconds in which one of its threads had lost its CPU
+
+    @property
+    def undelayed_seconds(self) -> float:
+        """A team waits for its late thread, but is never done before its busiest one."""
+        busiest = max((each.cpu_seconds for each in self.threads.values()), default=0)
+        return min(self.seconds, max(self.seconds - _COST_OF_A_DELAY * self.delays, busiest))
 
     def add(self, other: "Time", cpu_seconds: float) -> None:
         """The other, as if it had taken so much CPU time."""
         scale = cpu_seconds / other.cpu_seconds if other.cpu_seconds else 0
         self.cpu_seconds += cpu_seconds
-        self.seconds += other.seconds * scale if scale else cpu_seconds
+        self.seconds += other.undelayed_seconds * scale if scale else cpu_seconds
         for tid, theirs in other.threads.items():
             ours = self.threads.setdefault(tid, Stint(theirs.first, theirs.last))
             ours.first, ours.last = min(ours.first, theirs.first), max(ours.last, theirs.last)
@@ -71,6 +79,10 @@ class Timeline:
         if len(self._batch) >= _BATCH:
             self._share()
         return end - start
+
+    def add_delay(self, tid: int, seconds: float) -> None:
+        if function := self.last_function(tid):
+            self._times[function].delays += seconds
 
     def last_function(self, tid: int) -> Function | None:
         return self._last.get(tid, (0, None))[1]
