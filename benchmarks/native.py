@@ -24,7 +24,7 @@ from peakline.workloads.native.process.launch import Program
 
 STEADY = ("triad_l1", "triad_l2", "triad_l3", "triad_dram", "stencil", "spmv")
 CASES = (*STEADY, "branchy", "tiny", "calls", "mixed")
-SECONDS, NOTABLE, ROUNDS = 2.2, 0.05, 7
+SECONDS, NOTABLE, ROUNDS = 2.2, 0.05, 9
 TOTAL_LIMIT, FLOP_LIMIT, RATE_LIMIT, TRAFFIC_LIMIT = 0.02, 0.04, 0.1, 0.1
 CALLGRIND_SHARE = 0.01  # of the work, and its start is taken off: all of it would take too long
 MODEL_SHARE = 0.15

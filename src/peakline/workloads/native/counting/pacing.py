@@ -26,9 +26,9 @@ _NOTABLE_SHARE, _NOTABLE_WORK = 0.01, 100_000
 _EXACT_SECONDS = 0.05  # a shorter run has too few samples for a rate, and keeps exact counts
 _COVERED = 0.85
 _GLIMPSE = 0.1  # of a slice's work: less says nothing against a pace
-# Registers and rare ticks are rough over few slices, so at first the copies do most of the work.
+# Registers and rare ticks are rough, so the copies do most of that work until it costs too much.
 _ROUGH_TICK = 2_000_000  # instructions
-_FIRST_SHARE, _FIRST_SECONDS, _CAREFUL_SECONDS = 0.15, 0.02, 0.8
+_ROUGH_SHARE, _FIRST_SECONDS, _AFFORDABLE_SECONDS = 0.17, 0.02, 0.8
 
 
 class Pacer:
@@ -60,7 +60,8 @@ class Pacer:
             sum(self._seconds[function, mode] for function in rough)
             for mode in (Mode.COUNTED, Mode.PACED)
         )
-        had_enough = counted < _CAREFUL_SECONDS and paced > _FIRST_SHARE * counted
+        costly = counted > _AFFORDABLE_SECONDS and any(map(self.slows_much, rough))
+        had_enough = not costly and paced > _ROUGH_SHARE * counted
         resting = rough if counted < _FIRST_SECONDS or had_enough else []
         found: dict[Function, set[int]] = {f: set() for f in self._followed if f not in resting}
         for loop, (owner, address) in self.paces.items():

@@ -25,6 +25,7 @@ _FOR_HOT, _FOR_THE_REST = (1.0, 0.2), (-0.01, 0.05)
 _TINY_BYTES, _MOST_BYTES_AT_EXEC = 48 << 10, 192 << 10
 _SLICE_SECONDS = {Mode.COUNTED: 0.007, Mode.PACED: 0.016, Mode.MODELLED: 0.012}
 _STEADY_SECONDS = 3  # after so long, slices grow with the run, and so their number stays small
+_WARM_SECONDS = 0.5  # from then on, slices that give a rate grow to twice their length
 _SHARE_HELD = 0.08
 
 
@@ -127,8 +128,9 @@ class Schedule:
         """Of the latest slice. It is random, so as not to keep time with the program's steps."""
         mode = self._ledger.latest.mode
         usual = _SLICE_SECONDS[mode] * max(1, elapsed / _STEADY_SECONDS)
-        if mode is Mode.COUNTED and self.pacer.rough:  # a slice's edges then bias both alike
-            usual = max(usual, _SLICE_SECONDS[Mode.PACED])
+        # A slice starts on cold caches. A rough pace needs that to weigh the same in the copy.
+        if mode is Mode.PACED or (mode is Mode.COUNTED and self.pacer.rough):
+            usual = max(usual, _SLICE_SECONDS[Mode.PACED] * min(2, max(1, elapsed / _WARM_SECONDS)))
         usual *= max(1, held_seconds / _SHARE_HELD / _SLICE_SECONDS[Mode.PACED])
         return usual * self._random.uniform(0.7, 1.3) / self._method.haste
 
