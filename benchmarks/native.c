@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #define KERNEL __attribute__((noipa)) void
@@ -44,8 +45,10 @@ __attribute__((noipa)) double tiny(double x) { return x * 1.5; }
 KERNEL tiny_caller(double *a, long n) { for (long i = 0; i < n; i++) a[i & 511] = tiny(a[512 + (i & 511)]); }
 __attribute__((noipa)) double calls(int n) { return n < 2 ? 1 : calls(n - 1) + calls(n - 2); }
 
+/* At the same addresses in every run: at random ones, Zen's L1 is up to 40% slower in some. */
 static double *numbers(long n) {
-    double *array = aligned_alloc(4096, 8 * n);
+    static char *place = (char *)(1L << 40);
+    double *array = mmap(place += 8 * n, 8 * n, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (long i = 0; i < n; i++) array[i] = i % 17;
     return array;
 }

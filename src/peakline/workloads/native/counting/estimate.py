@@ -1,7 +1,7 @@
 """From the slices of one run: all the work of each loop, and the time that its own code takes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from peakline.workloads.native.loops.finding import Loop
 Series = NDArray[np.float64]  # a value, or a row, for each slice
 
 _WORST_FIT = 0.25  # of work against ticks
-_SAMPLED_BIAS = 0.02  # a register's pace errs so much between versions, which no fit shows
+_SAMPLED_BIAS = 0.008  # a register's pace errs so much between versions, which no fit shows
 _LEAST_COVERED = 0.3  # of the work: a register that moved in less did so by chance
 _SLOWDOWNS = (0.5, 8)  # of a copy: a pace that implies another is wrong
 _ENOUGH_SECONDS = 0.01  # to judge a slowdown
@@ -130,12 +130,9 @@ class _Paces:
         return _Paced(float(done.sum()), float(spent.sum()), _time_for(work, done, spent))
 
     def _blocks(self, loop: Loop) -> set[Block]:
-        """A loop that was too small for a pace of its own may go by one of its function's."""
-        return self._tried.get(loop) or {
-            block
-            for other, blocks in self._tried.items()
-            for block in (blocks if other.function is loop.function else ())
-        }
+        """The pace of another of its function's loops may suit it better than its own."""
+        kin = (blocks for other, blocks in self._tried.items() if other.function is loop.function)
+        return set().union(*kin)
 
     def _ticks(self, block: Block) -> Series:
         return self._series(each.ticks.get(block, np.nan) for each in self._slices)
@@ -145,18 +142,21 @@ class _Paces:
 
         Samples shift between a short loop and those around it, or its callers and callees.
         """
-        speeds = self._speeds(loop)
-        unmodelled = np.array([each.mode is not Mode.MODELLED for each in self._slices])
+        speeds = self._speeds(frozenset(self._nests[loop] if loop.parent else {loop}))
         for register in np.flatnonzero(~np.isnan(speeds[paced]).all(0)):
-            teams = [self._nests[each] for each in loop.outwards()]
-            teams.append({loop})
+            teams = [{loop}, *(self._nests[each] for each in loop.outwards())]
             if _has_neighbours(loop):
                 teams = [{loop} | self._alike(speeds[:, register], register)]
-            for team in teams:
-                seconds = sum(self._seconds(each, mode) for each in team for mode in _TIMED)
-                speed = np.fmax.reduce([self._speeds(each)[:, register] for each in team])
-                ticks = np.where(unmodelled & (seconds > 0), speed * seconds, np.nan)
-                yield np.where(unmodelled & (seconds == 0), 0, ticks) if len(team) > 1 else ticks
+            for team in dict.fromkeys(map(frozenset, teams)):
+                seconds = self._unmodelled_seconds(team)
+                ticks = self._speeds(team)[:, register] * seconds
+                yield np.where(seconds == 0, 0, ticks) if len(team) > 1 else ticks
+
+    def _unmodelled_seconds(self, team: frozenset[Loop]) -> Series:
+        return self._series(
+            np.nan if each.mode is Mode.MODELLED else _seconds_in(each, team)
+            for each in self._slices
+        )
 
     def _alike(self, speed: Series, register: np.intp) -> set[Loop]:
         """The loops in which the register mostly moved as fast, in the same slices."""
@@ -166,15 +166,24 @@ class _Paces:
                 votes[other] += 1 if abs(abs(speeds[register]) - own) < _ALIKE * own else -1
         return {loop for loop in +votes if _has_neighbours(loop)}
 
-    def _speeds(self, loop: Loop) -> Series:
-        unknown = np.full(len(registers.NAMES), np.nan)
-        return np.array([abs(each.speeds.get(loop, unknown)) for each in self._slices])
+    def _speeds(self, team: frozenset[Loop]) -> Series:
+        """In each slice, those of the loop that had most of the team's samples."""
+        speeds = np.full((len(self._slices), len(registers.NAMES)), np.nan)
+        for row, each in enumerate(self._slices):
+            if steady := team & each.speeds.keys():
+                main = max(steady, key=lambda loop: _seconds_in(each, {loop}))
+                speeds[row] = abs(each.speeds[main])
+        return speeds
 
     def _seconds(self, loop: Loop, mode: Mode) -> Series:
         return self._series(each.seconds.get((loop, mode), 0) for each in self._slices)
 
     def _series(self, values: Iterable[float]) -> Series:
         return np.fromiter(values, float, len(self._slices))
+
+
+def _seconds_in(one: Slice, team: Set[Loop]) -> float:
+    return sum(n for (loop, mode), n in one.seconds.items() if loop in team and mode in _TIMED)
 
 
 def _time_for(work: Series, done: Series, spent: Series) -> float:

@@ -20,6 +20,7 @@ from peakline.workloads.native.loops.finding import Loop
 _INCREMENTS_A_SECOND, _INCREMENTS_AN_INSTRUCTION = 0.03e9, 1 / 40
 _MUCH_SLOWER = 0.5e9  # increments a second
 _WORK_FOR_A_TICK = 400  # instructions, so that a pace costs about 2%
+_FREE_TICKS = 4e6  # a second: after a mispredicted branch, a tick can cost 5 ns
 _DEAR_PACE = 1 / 4  # of the copy's increments: for want of any other, that is still a gain
 _FINE_TICKS, _FEWEST_TICKS = 20, 6  # in a slice
 _NOTABLE_SHARE, _NOTABLE_WORK = 0.01, 100_000
@@ -106,18 +107,19 @@ class Pacer:
     def _follow(self, loop: Loop, runs: "_Runs", increments: Mapping[Function, float]) -> bool:
         """Whether the loop has a pace, which is chosen if need be."""
         last = runs.slice
-        dear = _DEAR_PACE * increments[loop.function]
         work = last.work[loop, Mode.COUNTED]
+        cheap, dear = work / _WORK_FOR_A_TICK, _DEAR_PACE * increments[loop.function]
+        if has_register := self._has_register(loop):
+            cheap = dear = min(cheap, _FREE_TICKS * sum(last.seconds.values()))
         glimpsed = work < _GLIMPSE * sum(last.work.values())
         if block := self.paces.get(loop):
             too_short = not last.ticks[block] and work < 2 * self._work_for_a_tick[loop]
             if glimpsed or too_short or 0 < last.ticks[block] <= 2 * dear:
                 return True
         self.paces.pop(loop, None)
-        cheap = work / _WORK_FOR_A_TICK
         choices = sorted(runs.around(loop), key=runs.of.__getitem__)
         block = self._with_room(b for b in reversed(choices) if _FINE_TICKS <= runs.of[b] <= cheap)
-        if block is None and loop in self._ledger.speeds:
+        if block is None and has_register:
             return True
         block = block or self._with_room(b for b in choices if _FEWEST_TICKS <= runs.of[b] <= dear)
         if block and (runs.of[block] <= cheap or self.slows_much(loop.function)):
@@ -125,6 +127,11 @@ class Pacer:
             self._work_for_a_tick[loop] = work / runs.of[block]
             self.tried[loop].add(block)
         return loop in self.paces
+
+    def _has_register(self, loop: Loop) -> bool:
+        """A loop around a short one gets few samples, but the register that they share is seen."""
+        steady = self._ledger.speeds
+        return loop in steady or bool(loop.parent and any(e.parent is loop for e in steady))
 
     def _with_room(self, blocks: Iterator[Block]) -> Block | None:
         bodies = self._ledger.bodies

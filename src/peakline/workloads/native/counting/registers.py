@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 NAMES = ("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", *(f"r{n}" for n in range(8, 16)))
-_FEWEST, _STEADY, _MOST_ARE = 4, 0.3, 0.6
-_ONWARDS, _FASTER = 0.5, 3  # so many of the moves go the usual way, and at most so much faster
+_FEWEST, _STEADY, _MOST_ARE = 8, 0.3, 0.6
+_ONWARDS, _FASTER = 0.55, 3  # so many of the moves go the usual way, and at most so much faster
 _SLOWEST, _FASTEST = 1e5, 1e14  # in a second
 
 Speeds = NDArray[np.float64]  # for each register, and NaN for one that does not move steadily

@@ -128,10 +128,10 @@ class Schedule:
         """Of the latest slice. It is random, so as not to keep time with the program's steps."""
         mode = self._ledger.latest.mode
         usual = _SLICE_SECONDS[mode] * max(1, elapsed / _STEADY_SECONDS)
+        usual *= max(1, held_seconds / _SHARE_HELD / _SLICE_SECONDS[Mode.PACED])
         # A slice starts on cold caches. A rough pace needs that to weigh the same in the copy.
         if mode is Mode.PACED or (mode is Mode.COUNTED and self.pacer.rough):
             usual = max(usual, _SLICE_SECONDS[Mode.PACED] * min(2, max(1, elapsed / _WARM_SECONDS)))
-        usual *= max(1, held_seconds / _SHARE_HELD / _SLICE_SECONDS[Mode.PACED])
         return usual * self._random.uniform(0.7, 1.3) / self._method.haste
 
     def _next_mode(self, last: Slice, seconds: float, elapsed: float) -> Mode:
