@@ -95,6 +95,18 @@ def test_each_of_two_paces_gives_the_work_of_its_own_slices():
     assert estimate(ledger, {LOOP: {PACE, later}})[LOOP].work == pytest.approx(RATE)
 
 
+def test_a_loop_gets_no_work_from_the_ticks_of_the_phase_before_it():
+    """One slice sees both phases, and in it the first one's pace fits the second loop too."""
+    ledger, second, its_pace = Ledger(), Loop(FUNCTION, 0x40, LOOP.parent), (LOOP.parent, 0x38)
+    for mode in [Mode.COUNTED, Mode.PACED] * 20:
+        add_slice(ledger, mode, 4e7, 0.01).ticks = {PACE: 4e4}
+    add_slice(ledger, Mode.COUNTED, 4e7, 0.01, second).ticks = {PACE: 4e4}
+    for mode in [Mode.PACED, Mode.COUNTED] * 20:
+        add_slice(ledger, mode, 4e7, 0.01, second).ticks = {its_pace: 4e4}
+    found = estimate(ledger, {LOOP: {PACE}, second: {its_pace}})
+    assert found[second].work == pytest.approx(41 * 4e7)
+
+
 def test_a_register_is_timed_over_the_loops_that_share_its_samples():
     """The outer loop gets a tenth of the copy's samples, and about a third of the original's."""
     ledger, inner, rng = Ledger(), Loop(FUNCTION, 0x30, LOOP), np.random.default_rng(2)

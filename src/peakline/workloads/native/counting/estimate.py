@@ -119,7 +119,7 @@ class _Paces:
         taught = ~paced & (np.cumsum(np.append(work[1:], 0) + work) > 0)
         counted = [*map(self._ticks, self._blocks(loop))]
         sampled = [*self._register_ticks(loop, paced)]
-        done = _follow_best(work, taught, paced, counted, sampled)
+        done = _follow_best(work, taught, seconds, paced, counted, sampled)
         done, spent = np.nan_to_num(done), seconds * ~np.isnan(done)
         if not done.any():
             return _Paced()
@@ -203,6 +203,7 @@ def _has_neighbours(loop: Loop) -> bool:
 def _follow_best(
     work: Series,
     taught: NDArray[np.bool_],
+    seconds: Series,
     paced: NDArray[np.bool_],
     counted: Sequence[Series],
     sampled: Sequence[Series],
@@ -220,11 +221,14 @@ def _follow_best(
         ratio = done.sum(0) / known.sum(0)
         misfit = np.sqrt(((done - ratio * known) ** 2).sum(0)) / done.sum(0) + 1 / known.sum(0)
         covered = done.sum(0) / work[taught].sum()
-    score = misfit + 0.05 * (1 - covered)
+        fewness = (done**2).sum(0) / done.sum(0) ** 2  # anything fits a single slice
+    score = misfit + 0.05 * (1 - covered) + 0.2 * fewness
     score[len(counted) :] += _SAMPLED_BIAS
     usable = misfit < _WORST_FIT
     usable[len(counted) :] &= covered[len(counted) :] >= _LEAST_COVERED
     found = np.full(len(work), np.nan)
-    for pace in sorted(np.flatnonzero(usable), key=score.__getitem__, reverse=True):
-        found = np.where(followed[:, pace], ratio[pace] * ticks[:, pace], found)
+    for rank, pace in enumerate(sorted(np.flatnonzero(usable), key=score.__getitem__)):
+        # A lesser pace may go on ticking in another phase, so the loop must have been seen.
+        fills = followed[:, pace] & np.isnan(found) & ((seconds > 0) | (rank == 0))
+        found[fills] = ratio[pace] * ticks[fills, pace]
     return found

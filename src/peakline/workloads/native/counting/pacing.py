@@ -6,7 +6,8 @@ register that moves steadily. The copy tells how much work belongs to one tick o
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,9 +28,28 @@ _NOTABLE_SHARE, _NOTABLE_WORK = 0.01, 100_000
 _EXACT_SECONDS = 0.05  # a shorter run has too few samples for a rate, and keeps exact counts
 _COVERED = 0.85
 _GLIMPSE = 0.1  # of a slice's work: less says nothing against a pace
-# Registers and rare ticks are rough, so the copies do most of that work until it costs too much.
-_ROUGH_TICK = 2_000_000  # instructions
-_ROUGH_SHARE, _FIRST_SECONDS, _AFFORDABLE_SECONDS = 0.17, 0.02, 0.8
+# A register is a rough pace, and so are ticks that stray from the work. The copies then do most of
+# the work, unless they are much slower and have had time enough to teach the pace.
+_STRAYING = 0.02
+_FIRST_SECONDS, _ROUGH_SHARE, _SHARE_A_SECOND = 0.02, 0.25, 0.4  # of the copies' time
+_AFFORDABLE_SECONDS, _TEACHING_SECONDS = 0.8, 0.3  # in all copies, and in one
+
+
+@dataclass
+class _Record:
+    """How a loop's work went with the ticks of its pace, in its copy."""
+
+    work: float
+    ticks: int
+    strayed: float = 0  # instructions
+
+    def add(self, work: float, ticks: int) -> None:
+        self.strayed += abs(work - ticks * self.work / self.ticks)
+        self.work, self.ticks = self.work + work, self.ticks + ticks
+
+    @property
+    def is_rough(self) -> bool:
+        return self.strayed / self.work + 1 / self.ticks > _STRAYING
 
 
 class Pacer:
@@ -38,7 +58,7 @@ class Pacer:
         self.tried: dict[Loop, set[Block]] = defaultdict(set)
         self._ledger = ledger
         self._followed: dict[Function, bool] = {}  # and whether roughly
-        self._work_for_a_tick: dict[Loop, float] = {}
+        self._records: dict[Loop, _Record] = {}
         self._increments: defaultdict[Function, float] = defaultdict(float)
         self._work: defaultdict[Function, float] = defaultdict(float)
         self._learnt_from: defaultdict[Function, float] = defaultdict(float)  # their seconds
@@ -46,7 +66,7 @@ class Pacer:
 
     @property
     def rough(self) -> list[Function]:
-        """Those that are followed by a register, or by rare ticks."""
+        """Those that are followed by a rough pace."""
         return [function for function, is_rough in self._followed.items() if is_rough]
 
     def slows_much(self, function: Function) -> bool:
@@ -56,19 +76,26 @@ class Pacer:
         """The functions that are to run their own code next, and where each needs a counter."""
         if sum(self._learnt_from.values()) < _EXACT_SECONDS:
             return {}
-        rough = self.rough
-        counted, paced = (
-            sum(self._seconds[function, mode] for function in rough)
-            for mode in (Mode.COUNTED, Mode.PACED)
-        )
-        costly = counted > _AFFORDABLE_SECONDS and any(map(self.slows_much, rough))
-        had_enough = not costly and paced > _ROUGH_SHARE * counted
-        resting = rough if counted < _FIRST_SECONDS or had_enough else []
+        resting = self._resting()
         found: dict[Function, set[int]] = {f: set() for f in self._followed if f not in resting}
         for loop, (owner, address) in self.paces.items():
             if loop.function in found and owner.function in found:
                 found[owner.function].add(address)
         return {function: frozenset(addresses) for function, addresses in found.items()}
+
+    def _resting(self) -> list[Function]:
+        """They rest together, as a caller and its callee share their samples."""
+
+        def seconds(functions: Iterable[Function], mode: Mode = Mode.COUNTED) -> float:
+            return sum(self._seconds[function, mode] for function in functions)
+
+        rough = self.rough
+        if seconds(rough) > _AFFORDABLE_SECONDS:
+            rough = [f for f in rough if not self.slows_much(f) or seconds([f]) < _TEACHING_SECONDS]
+        counted = seconds(rough)
+        share = min(_ROUGH_SHARE, _SHARE_A_SECOND * counted)
+        had_enough = counted < _FIRST_SECONDS or seconds(rough, Mode.PACED) > share * counted
+        return rough if had_enough else []
 
     def learn(self, last: Slice) -> None:
         for (loop, mode), seconds in last.seconds.items():
@@ -91,12 +118,13 @@ class Pacer:
                 notable = (loop for loop, n in loops.items() if n >= _NOTABLE_SHARE * own)
                 followed = [each for each in notable if self._follow(each, runs, increments)]
                 if sum(map(loops.__getitem__, followed)) >= _COVERED * own:
-                    self._followed[function] = any(map(self._is_rough, followed))
+                    rough = sum(loops[each] for each in followed if self._is_rough(each))
+                    self._followed[function] = rough > (1 - _COVERED) * own
                 elif own >= _GLIMPSE * total:
                     self._followed.pop(function, None)
 
     def _is_rough(self, loop: Loop) -> bool:
-        return loop not in self.paces or self._work_for_a_tick[loop] > _ROUGH_TICK
+        return loop not in self.paces or self._records[loop].is_rough
 
     def _slows(self, function: Function) -> bool:
         return self._increments[function] > max(
@@ -113,7 +141,9 @@ class Pacer:
             cheap = dear = min(cheap, _FREE_TICKS * sum(last.seconds.values()))
         glimpsed = work < _GLIMPSE * sum(last.work.values())
         if block := self.paces.get(loop):
-            too_short = not last.ticks[block] and work < 2 * self._work_for_a_tick[loop]
+            record = self._records[loop]
+            too_short = not last.ticks[block] and work < 2 * record.work / record.ticks
+            record.add(work, last.ticks[block])
             if glimpsed or too_short or 0 < last.ticks[block] <= 2 * dear:
                 return True
         self.paces.pop(loop, None)
@@ -124,7 +154,7 @@ class Pacer:
         block = block or self._with_room(b for b in choices if _FEWEST_TICKS <= runs.of[b] <= dear)
         if block and (runs.of[block] <= cheap or self.slows_much(loop.function)):
             self.paces[loop], last.ticks[block] = block, runs.of[block]
-            self._work_for_a_tick[loop] = work / runs.of[block]
+            self._records[loop] = _Record(work, runs.of[block])
             self.tried[loop].add(block)
         return loop in self.paces
 
