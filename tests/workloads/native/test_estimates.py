@@ -95,6 +95,16 @@ def test_each_of_two_paces_gives_the_work_of_its_own_slices():
     assert estimate(ledger, {LOOP: {PACE, later}})[LOOP].work == pytest.approx(RATE)
 
 
+def test_two_paces_together_follow_calls_of_two_sizes():
+    ledger, small_calls, rng, total = Ledger(), (LOOP.parent, 0x18), np.random.default_rng(3), 0
+    for mode in [Mode.COUNTED, Mode.PACED] * 20:
+        large, small = rng.integers(10_000, size=2)
+        total += (work := 3000 * large + 1000 * small)
+        add_slice(ledger, mode, work, work / RATE).ticks = {PACE: large + small, small_calls: small}
+    found = estimate(ledger, {LOOP: {PACE}, LOOP.parent: {small_calls}})
+    assert found[LOOP].work == pytest.approx(total)
+
+
 def test_a_loop_gets_no_work_from_the_ticks_of_the_phase_before_it():
     """One slice sees both phases, and in it the first one's pace fits the second loop too."""
     ledger, second, its_pace = Ledger(), Loop(FUNCTION, 0x40, LOOP.parent), (LOOP.parent, 0x38)

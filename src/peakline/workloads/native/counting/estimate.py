@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from peakline.workloads.native.loops.finding import Loop
 Series = NDArray[np.float64]  # a value, or a row, for each slice
 
 _WORST_FIT = 0.25  # of work against ticks
-_SAMPLED_BIAS = 0.008  # a register's pace errs so much between versions, which no fit shows
+_INFERRED_BIAS = 0.008  # a register or a blend of paces errs by so much more than its fit shows
+_SLICES_TO_BLEND = 8
 _LEAST_COVERED = 0.3  # of the work: a register that moved in less did so by chance
 _SLOWDOWNS = (0.5, 8)  # of a copy: a pace that implies another is wrong
 _ENOUGH_SECONDS = 0.01  # to judge a slowdown
@@ -117,9 +119,10 @@ class _Paces:
         if not (in_copy.any() and paced.any()):
             return _Paced()
         taught = ~paced & (np.cumsum(np.append(work[1:], 0) + work) > 0)
-        counted = [*map(self._ticks, self._blocks(loop))]
-        sampled = [*self._register_ticks(loop, paced)]
-        done = _follow_best(work, taught, seconds, paced, counted, sampled)
+        ticks = {block: self._ticks(block) for block in self._blocks(loop)}
+        pairs = product(map(ticks.__getitem__, self._tried.get(loop, ())), ticks.values())
+        inferred = [*self._register_ticks(loop, paced), *_blends(work, taught, pairs)]
+        done = _follow_best(work, taught, seconds, paced, [*ticks.values()], inferred)
         done, spent = np.nan_to_num(done), seconds * ~np.isnan(done)
         if not done.any():
             return _Paced()
@@ -182,6 +185,16 @@ class _Paces:
         return np.fromiter(values, float, len(self._slices))
 
 
+def _blends(
+    work: Series, taught: NDArray[np.bool_], pairs: Iterable[tuple[Series, Series]]
+) -> Iterator[Series]:
+    """Where calls of two sizes alternate, as in an FFT, only two paces together give the work."""
+    for ticks in map(np.column_stack, pairs):
+        seen = taught & ~np.isnan(ticks).any(1)
+        if np.count_nonzero(work[seen]) >= _SLICES_TO_BLEND:
+            yield np.maximum(0, ticks @ np.linalg.lstsq(ticks[seen], work[seen], rcond=None)[0])
+
+
 def _seconds_in(one: Slice, team: Set[Loop]) -> float:
     return sum(n for (loop, mode), n in one.seconds.items() if loop in team and mode in _TIMED)
 
@@ -206,13 +219,13 @@ def _follow_best(
     seconds: Series,
     paced: NDArray[np.bool_],
     counted: Sequence[Series],
-    sampled: Sequence[Series],
+    inferred: Sequence[Series],
 ) -> Series:
     """Each paced slice's work, by whichever of its paces best matched the work of the `taught`.
 
     Ticks and work are NaN in the slices in which they are unknown.
     """
-    paces = [*counted, *sampled]
+    paces = [*counted, *inferred]
     ticks = np.array(paces).reshape(len(paces), len(work)).T
     seen = ~np.isnan(ticks)
     learning, followed = seen & taught[:, None], seen & paced[:, None]
@@ -223,7 +236,7 @@ def _follow_best(
         covered = done.sum(0) / work[taught].sum()
         fewness = (done**2).sum(0) / done.sum(0) ** 2  # anything fits a single slice
     score = misfit + 0.05 * (1 - covered) + 0.2 * fewness
-    score[len(counted) :] += _SAMPLED_BIAS
+    score[len(counted) :] += _INFERRED_BIAS
     usable = misfit < _WORST_FIT
     usable[len(counted) :] &= covered[len(counted) :] >= _LEAST_COVERED
     found = np.full(len(work), np.nan)

@@ -31,7 +31,7 @@ _GLIMPSE = 0.1  # of a slice's work: less says nothing against a pace
 # A register is a rough pace, and so are ticks that stray from the work. The copies then do most of
 # the work, unless they are much slower and have had time enough to teach the pace.
 _STRAYING = 0.02
-_FIRST_SECONDS, _ROUGH_SHARE, _SHARE_A_SECOND = 0.02, 0.25, 0.4  # of the copies' time
+_FIRST_SECONDS, _ROUGH_SHARE, _SHARE_A_SECOND = 0.02, 0.2, 0.4  # of the copies' time
 _AFFORDABLE_SECONDS, _TEACHING_SECONDS = 0.8, 0.3  # in all copies, and in one
 
 
