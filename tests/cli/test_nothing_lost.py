@@ -126,6 +126,14 @@ def test_a_plot_that_cannot_be_written_does_not_cost_the_result(cli):
     assert "cannot write p.svg" in err
 
 
+@pytest.mark.parametrize("flag", ["--html", "--csv"])
+def test_a_full_disk_does_not_cost_the_verdicts_of_a_check(cli, flag):
+    Path("out").symlink_to("/dev/full")
+    code, out, err = cli("check", "a.json", "b.json", flag, "out", "--json")
+    assert (code, len(json.loads(out)["groups"])) == (2, 1)
+    assert "cannot write out" in err
+
+
 @pytest.mark.parametrize("line", ["show h100-sxm --json >/dev/full", "show h100-sxm >&-"])
 def test_an_unwritable_stdout_is_one_line(line):
     result = shell(f"peakline {line}")

@@ -15,6 +15,7 @@ from peakline.cli.output import (
     written_first,
 )
 from peakline.model.errors import PeaklineError
+from peakline.model.files import write_atomically
 from peakline.model.machine import Machine
 from peakline.report.figures import save_figure
 from peakline.report.warnings import merged_warnings
@@ -98,7 +99,15 @@ def present_roofline(
         print_warning(*merged_warnings(result.findings))
 
 
-def present_health(health: "Health", *, as_json: bool, plot: Path | None) -> None:
+def present_health(
+    health: "Health",
+    *,
+    as_json: bool,
+    plot: Path | None,
+    html: Path | None = None,
+    csv: Path | None = None,
+) -> None:
+    from peakline.report.fleet.csv import fleet_csv
     from peakline.report.fleet.terminal import print_fleet
 
     def save_plot(path: Path) -> None:
@@ -106,7 +115,15 @@ def present_health(health: "Health", *, as_json: bool, plot: Path | None) -> Non
 
         save_figure(plot_fleet(health), path)
 
-    with written_first((plot, save_plot)):
+    def save_page(path: Path) -> None:
+        from peakline.report.fleet.html import fleet_page
+
+        write_atomically(path, fleet_page(health).encode())
+
+    def save_table(path: Path) -> None:
+        write_atomically(path, fleet_csv(health).encode())
+
+    with written_first((html, save_page), (csv, save_table), (plot, save_plot)):
         print_warning(*(each.error for each in health.unreadable), *health.warnings)
         if as_json:
             print_json(health)

@@ -7,7 +7,7 @@ from peakline.analysis.health.result import DEFAULT_TOLERANCE
 from peakline.cli.options import HtmlOption, JsonFlag, PlotOption, argument, flag, option
 from peakline.cli.present import present_health
 from peakline.model.errors import blaming
-from peakline.model.files import guard_outputs, write_atomically
+from peakline.model.files import guard_outputs
 
 
 def command(
@@ -38,13 +38,5 @@ def command(
         history = [str(each) for each in find_baselines(baseline)] if baseline else []
     guard_outputs({"--plot": plot, "--html": html, "--csv": csv}, inputs=[*files, *history])
     health = check(files, baseline=baseline, tolerance=tolerance, only=only, strict=strict)
-    if html:
-        from peakline.report.fleet.html import fleet_page
-
-        write_atomically(html, fleet_page(health).encode())
-    if csv:
-        from peakline.report.fleet.csv import fleet_csv
-
-        write_atomically(csv, fleet_csv(health).encode())
-    present_health(health, as_json=as_json, plot=plot)
+    present_health(health, as_json=as_json, plot=plot, html=html, csv=csv)
     return health.exit_code
