@@ -1,13 +1,15 @@
-/* usage: native NAME SCALE. Loops that are cheap and dear to count. Each call is timed, and for
-   each function this prints its name, its FLOP and its seconds. */
+/* usage: native NAME SCALE [FIFO FIFO]. Loops that are cheap and dear to count. Each call is timed, and for
+   each function this prints its name, its FLOP and its seconds. With the FIFOs it takes turns with a twin. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #define KERNEL __attribute__((noipa)) void
-enum { LARGE = 1 << 23, IN_L1 = 1 << 10, IN_L2 = 1 << 13, IN_L3 = 1 << 18, SIDE = 200, ROWS = 1 << 19, PER_ROW = 12 };
+enum { LARGE = 1 << 23, IN_L1 = 1 << 10, IN_L2 = 1 << 13, IN_L3 = 1 << 18, SIDE = 200, ROWS = 1 << 19, PER_ROW = 12, TURNS = 30 };
 
 #define TRIAD(name) KERNEL name(double *restrict a, double *restrict b, double *restrict c, long n, long times) { \
     while (times--) { for (long i = 0; i < n; i++) a[i] = b[i] + 3 * c[i]; asm volatile("" ::: "memory"); } }
@@ -65,8 +67,13 @@ int main(int count, char **words) {
     for (long k = 0; k < ROWS * PER_ROW; k++) columns[k] = k * 2654435761u % ROWS;
     struct { const char *name; double flops, seconds; } rows[9] = {0};
     /* "mixed" runs a little of each in turn, as a time step does. */
-    for (long step = 0; step < (mixed ? 25 : 200) * scale; step++) {
+    long steps = (mixed ? 25 : 200) * scale + 1, turn = steps / TURNS + 1;
+    int mine = count > 4 ? open(words[3], O_RDWR) : -1, twins = count > 4 ? open(words[4], O_RDWR) : -1;
+    for (long step = 0; step < steps; step++) {
         int row = -1;
+        char token;
+        /* The nap lets the twin's OpenMP threads stop spinning. */
+        if (mine >= 0 && step % turn == 0 && (read(mine, &token, 1) != 1 || usleep(15000))) return 1;
 #define CASE(function, work, call) \
     if (row++, mixed || !strcmp(words[1], #function)) { \
         double start = now(); call; \
@@ -80,6 +87,7 @@ int main(int count, char **words) {
         CASE(branchy, 8e6, branchy(a, columns, 8000000))
         CASE(tiny, 6e6, tiny_caller(a, 6000000))
         CASE(calls, 2178308, a[0] = calls(31))
+        if (mine >= 0 && ((step + 1) % turn == 0 || step + 1 == steps) && write(twins, "", 1) != 1) return 1;
     }
     for (int row = 0; row < 9; row++)
         if (rows[row].name) printf("%s %.0f %f\n", rows[row].name, rows[row].flops, rows[row].seconds);

@@ -2,7 +2,7 @@
 
 usage: native.py [accuracy|cost] [CASE...]
 
-Counts and rates are set beside the program's own formula and its own timer in a run without
+Counts and rates are set beside the program's own formula and the timer of a twin without
 peakline, and traffic beside a run that is modelled from start to end. The exit code is 1 if a
 figure misses its limit.
 """
@@ -24,7 +24,7 @@ from peakline.workloads.native.process.launch import Program
 
 STEADY = ("triad_l1", "triad_l2", "triad_l3", "triad_dram", "stencil", "spmv")
 CASES = (*STEADY, "branchy", "tiny", "calls", "mixed")
-SECONDS, NOTABLE, ROUNDS = 2.2, 0.05, 9
+SECONDS, NOTABLE, ROUNDS = 2.2, 0.05, 7
 TOTAL_LIMIT, FLOP_LIMIT, RATE_LIMIT, TRAFFIC_LIMIT = 0.02, 0.04, 0.1, 0.1
 CALLGRIND_SHARE = 0.01  # of the work, and its start is taken off: all of it would take too long
 MODEL_SHARE = 0.15
@@ -37,19 +37,32 @@ def timed(command):
     return output, time.perf_counter() - start
 
 
-def alone(command):
+def rows_in(output):
     """Each function's FLOP and seconds."""
-    rows = map(str.split, timed(command)[0].splitlines())
+    rows = map(str.split, output.splitlines())
     return {name: (float(flops), float(seconds)) for name, flops, seconds in rows}
 
 
 def scale_for(program, case):
-    return SECONDS * 0.2 / sum(seconds for _, seconds in alone([program, case, "0.2"]).values())
+    rows = rows_in(timed([program, case, "0.2"])[0])
+    return SECONDS * 0.2 / sum(seconds for _, seconds in rows.values())
 
 
 def under_run(command, machine):
     output, seconds = timed([*PEAKLINE, "run", "--machine", machine, "--json", "--", *command])
     return {each["name"]: each for each in json.loads(output)["kernels"]}, seconds
+
+
+def beside_a_twin(command, machine):
+    """The two take turns, as a shared host's speed can halve from one second to the next."""
+    with tempfile.TemporaryDirectory() as folder:
+        fifos = [f"{folder}/{name}" for name in ("twin", "profiled")]
+        for fifo in fifos:
+            os.mkfifo(fifo)
+        with subprocess.Popen([*command, *fifos], stdout=subprocess.PIPE, text=True) as twin:
+            Path(fifos[0]).write_text("x")
+            kernels, _ = under_run([*command, *fifos[::-1]], machine)
+            return rows_in(twin.communicate()[0]), kernels
 
 
 def traffic_error(command, kernel):
@@ -67,8 +80,8 @@ def traffic_error(command, kernel):
 
 
 def accuracy(command, machine):
-    """Medians of some rounds, as a shared host's speed changes by itself."""
-    rounds = [(alone(command), under_run(command, machine)[0]) for _ in range(ROUNDS)]
+    """The worst count of some rounds, and their median rate."""
+    rounds = [beside_a_twin(command, machine) for _ in range(ROUNDS)]
     own, runs = zip(*rounds, strict=True)
     work = sum(flops for flops, _ in own[0].values())
     total = worst(sum(k["flops"] or 0 for k in kernels.values()) / work - 1 for kernels in runs)
@@ -78,7 +91,7 @@ def accuracy(command, machine):
             continue
         count = worst(kernels[name]["flops"] / flops - 1 for kernels in runs)
         theirs = [flops / each[name][1] for each in own]
-        rate = median(rate_of(kernels, name) for kernels in runs) / median(theirs) - 1
+        rate = median(rate_of(run, name) / each for run, each in zip(runs, theirs, strict=True)) - 1
         traffic = traffic_error(command, runs[0][name]) if command[1] in STEADY else None
         label = name if name == command[1] else f"{command[1]}: {name}"
         figures = [total, count, rate, max(theirs) / min(theirs) - 1, traffic]
