@@ -63,8 +63,8 @@ def test_a_pace_that_does_not_follow_the_work_is_not_believed():
     assert not estimate(ledger, {LOOP: {PACE}})[LOOP].own_time
 
 
-def test_a_pace_costs_what_an_increment_costs_in_the_copy():
-    """Each of 4e8 turns takes 2.5 ns by itself, and 0.4 ns more for each counter in it."""
+def test_the_cost_of_a_pace_is_told_from_that_of_the_copy():
+    """Each of 4e8 turns takes 2.5 ns by itself, 0.4 ns more for a counter and 0.6 for a tick."""
     ledger, block = Ledger(), [Instruction()] * 2
     for mode, counters, turns in ((Mode.COUNTED, 5, 1e6), (Mode.PACED, 1, 3e6)):
         for _ in range(counters):
@@ -72,7 +72,7 @@ def test_a_pace_costs_what_an_increment_costs_in_the_copy():
         ledger.counts = np.append(ledger.counts, [int(100 * turns)] * counters)
     for _ in range(100):
         add_slice(ledger, Mode.COUNTED, 1e7, 1e6 * 4.5e-9).ticks = {PACE: 1e6}
-        add_slice(ledger, Mode.PACED, 3e7, 3e6 * 2.9e-9).ticks = {PACE: 3e6}
+        add_slice(ledger, Mode.PACED, 3e7, 3e6 * 3.1e-9).ticks = {PACE: 3e6}
     assert estimate(ledger, {LOOP: {PACE}})[LOOP].seconds == pytest.approx(1)
 
 

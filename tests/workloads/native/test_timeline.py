@@ -42,7 +42,7 @@ def test_waiting_for_the_slowest_thread_is_the_functions_time():
     assert timed(2, 1, where) == {"parallel": (1, 2)}
 
 
-@pytest.mark.parametrize(("delay", "seconds"), [(0, 1), (0.1, 0.95), (0.5, 0.9)])
+@pytest.mark.parametrize(("delay", "seconds"), [(0, 1), (0.15, 0.95), (0.5, 0.9)])
 def test_a_team_is_not_charged_for_a_thread_that_lost_its_cpu(delay, seconds):
     """Each thread works 0.9 s of the one."""
     timeline, row = Timeline(), Time()

@@ -25,7 +25,8 @@ _SLOWDOWNS = (0.5, 8)  # of a copy: a pace that implies another is wrong
 _ENOUGH_SECONDS = 0.01  # to judge a slowdown
 _LEAST_PACED = 0.15  # of a loop's work, for that part's time to stand for the whole
 _LEAST_SECONDS = 0.002  # or else so much time
-_DEAREST_TICK, _MOST_FOR_PACES = 1e-9, 0.2  # seconds for two jumps and an increment; of the time
+_TICK_IN_INCREMENTS = 1.5  # as a tick also takes two jumps
+_DEAREST_TICK, _MOST_FOR_PACES = 1.5e-9, 0.25  # in seconds, and of a function's time
 _STRETCH_SECONDS = 0.08  # of own code, to give a rate
 _ALIKE = 0.15
 _TIMED = (Mode.COUNTED, Mode.PACED)
@@ -66,7 +67,7 @@ def estimate(ledger: Ledger, tried: Mapping[Loop, set[Block]]) -> dict[Loop, Est
 def _share_of_paces(
     ledger: Ledger, increments: Mapping[tuple[Loop, Mode], float], found: Mapping[Loop, Estimate]
 ) -> float:
-    """Of one function's own time. A tick is taken to cost what each increment costs its copy."""
+    """Of one function's own time. What each increment costs its copy tells what a tick costs."""
 
     def total(amounts: Mapping[tuple[Loop, Mode], float], mode: Mode) -> float:
         return sum(amounts.get((loop, mode), 0) for loop in found)
@@ -79,8 +80,8 @@ def _share_of_paces(
         ledger.work.get((loop, Mode.COUNTED), 0) * each.seconds / each.work
         for loop, each in found.items()
     )
-    more_increments = total(increments, Mode.COUNTED) - ticks_a_second * paced
-    cost = (total(ledger.seconds, Mode.COUNTED) - paced) / max(1, more_increments)
+    more_ticks = total(increments, Mode.COUNTED) / _TICK_IN_INCREMENTS - ticks_a_second * paced
+    cost = (total(ledger.seconds, Mode.COUNTED) - paced) / max(1, more_ticks)
     return min(max(0, min(cost, _DEAREST_TICK)) * ticks_a_second, _MOST_FOR_PACES)
 
 
