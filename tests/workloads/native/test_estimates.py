@@ -1,6 +1,7 @@
 """From slices and counts to the figures that `run` prints, on invented ones."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from iced_x86 import Decoder, Instruction
 
 from peakline.workloads.native.binaries import Span
+from peakline.workloads.native.caches.bursts import Bursts
 from peakline.workloads.native.caches.probes import LineTraffic
 from peakline.workloads.native.counting.counters import Meaning, Mode
 from peakline.workloads.native.counting.estimate import Estimate, estimate
@@ -159,6 +161,20 @@ def test_a_registers_speed_leaves_out_the_restarts_of_its_loop():
     speeds = speeds_of(moves)
     assert speeds[3] == pytest.approx(64_000 / 0.0005)
     assert np.isnan(np.delete(speeds, 3)).all()
+
+
+@pytest.mark.parametrize(("fills", "believed"), [(0, 2), (20 << 20, 1)])
+def test_hits_on_what_an_earlier_burst_left_are_believed_only_of_a_loop_that_fits(fills, believed):
+    ledger = Ledger()
+    bursts = Bursts(ledger, thorough=False)
+    first = [(Mode.MODELLED, 20 << 20)] * 2 + [(Mode.MODELLED, fills)]
+    for mode, filled in (*first, (Mode.COUNTED, 0), (Mode.MODELLED, 0)):
+        probes = SimpleNamespace(
+            levels=[SimpleNamespace(size=32 << 20)],
+            read=lambda _, filled=filled: {LOOP: [LineTraffic(filled, 0, 0)]},
+        )
+        bursts.wanted(add_slice(ledger, mode, 1, 0.01), 0.01, 1, probes)
+    assert ledger.modelled[LOOP] == believed
 
 
 def test_the_bytes_of_a_row():

@@ -33,6 +33,7 @@ class Bursts:
     def __init__(self, ledger: Ledger, *, thorough: bool) -> None:
         self._ledger, self._thorough = ledger, thorough
         self._spent = self._age = self._believed = self._filled = 0.0
+        self._streaming: set[Loop] = set()  # they have missed the last cache while it was warm
 
     def wanted(self, last: Slice, seconds: float, elapsed: float, probes: Probes | None) -> bool:
         """Whether the slice after `last`, which took so many seconds, is to be modelled."""
@@ -58,11 +59,15 @@ class Bursts:
 
     def _account(self, last: Slice, seconds: float, probes: Probes) -> None:
         size = probes.levels[-1].size
-        filled = sum(levels[-1].filled for levels in probes.read(last.tallies).values())
+        fills = {loop: levels[-1].filled for loop, levels in probes.read(last.tallies).items()}
+        filled = sum(fills.values())
+        # A loop that outgrows the cache is quiet too, while it meets what the last burst left.
         settled = filled < _QUIET * size * (1 if self._age else 0.25)
+        settled &= self._streaming.isdisjoint(loop for loop, _ in last.work)
         if self._believed or settled or self._filled > size or self._age > _LONGEST_WARM_UP:
             self._ledger.believe_model()
             self._believed += seconds
+            self._streaming.update(loop for loop in fills if fills[loop] > _QUIET * size)
         self._filled += filled
         self._age += seconds
         self._spent += seconds
