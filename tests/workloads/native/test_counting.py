@@ -134,7 +134,7 @@ print(os.waitpid(child.pid, os.WUNTRACED)[1])
 child.send_signal(signal.SIGCONT)
 child.communicate(b"9")"""
     [longer] = count([sys.executable, "-Sc", script], "longer").values()
-    assert flops(longer) == pytest.approx(27e6, rel=0.2)  # its start is extrapolated
+    assert flops(longer) == 27_000_000
 
 
 def test_ranks_of_mpirun_add_up(build, count, monkeypatch):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -127,6 +128,29 @@ def test_joining_leaves_the_code_and_the_mappings_as_they_were(hazards, machine)
     assert sum(each.flops or 0 for each in result.kernels) > 1e7
     assert (endless.checksum(), maps.read_text()) == (code, before)
     assert "TracerPid:\t0\n" in maps.with_name("status").read_text()
+    assert endless.end() == (0, "")
+
+
+def test_a_program_that_is_suspended_stays_so_and_gets_its_code_back(hazards, machine):
+    endless = Endless(hazards, "forever", "0")
+    code, program = endless.checksum(), psutil.Process(endless.process.pid)
+
+    def suspend_and_resume():
+        endless.wait_until_code_is(lambda now: now != code)
+        for _ in range(20):
+            program.suspend()
+            time.sleep(0.003)
+            program.resume()
+            time.sleep(0.003)
+        program.suspend()
+
+    (user := threading.Thread(target=suspend_and_resume)).start()
+    peakline.run(machine=machine, pid=program.pid, duration=1.5)
+    user.join()
+    time.sleep(0.05)
+    state = program.status()
+    program.resume()
+    assert (state, endless.checksum()) == (psutil.STATUS_STOPPED, code)
     assert endless.end() == (0, "")
 
 

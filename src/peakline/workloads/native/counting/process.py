@@ -14,7 +14,7 @@ from peakline.workloads.native.counting.versions import Version
 from peakline.workloads.native.counting.x86 import UncountableError
 from peakline.workloads.native.functions import Function
 from peakline.workloads.native.process.memory import regions_of
-from peakline.workloads.native.process.ptrace import GONE, Thread
+from peakline.workloads.native.process.ptrace import GONE, Thread, caller_among
 from peakline.workloads.native.process.tracer import stack_pointers
 
 _USES_GS = "the program uses the gs register, as the counters do"
@@ -104,16 +104,16 @@ class Process:
         """Give it its own code back and, where no thread can need them, take the copies away."""
         self.switch(self.slice, {}, held, tids)
         self.collect()
-        free = next((thread for thread in held if thread.is_free), None)
-        if self.arena and free and not (self.swapper.in_use or self.swapper.installed):
-            self.swapper.unmap(free, self.arena)
+        caller = caller_among(held)
+        if self.arena and caller and not (self.swapper.in_use or self.swapper.installed):
+            self.swapper.unmap(caller, self.arena)
             for thread in held:
                 if self.arena.owns(thread.registers().gs_base):
                     thread.set_registers(gs_base=0)
             self.arena = None
 
     def _prepare(self, held: Sequence[Thread]) -> None:
-        if (thread := next((each for each in held if each.is_free), None)) is None:
+        if (thread := caller_among(held)) is None:
             return
         swapper, regions = self.swapper, regions_of(thread.tid)
         syscall = swapper.syscall(thread)

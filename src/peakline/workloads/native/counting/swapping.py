@@ -18,7 +18,7 @@ from peakline.workloads.native.counting.versions import Batch, Version
 from peakline.workloads.native.counting.x86 import UncountableError
 from peakline.workloads.native.functions import Function
 from peakline.workloads.native.process.memory import Memory, Region, regions_of, syscall_filters
-from peakline.workloads.native.process.ptrace import Thread
+from peakline.workloads.native.process.ptrace import Thread, caller_among
 from peakline.workloads.native.process.untraceable import find_syscall_instruction
 
 _LOWEST_ADDRESS = 1 << 16
@@ -121,7 +121,7 @@ class Swapper:
     ) -> Iterator[tuple[Function, Installed]]:
         """Maps what is missing, which the program does not yet notice."""
         places = {(each.batch, each.bias): each for each in self._mapped}
-        free = next((thread for thread in threads if thread.is_free), None)
+        caller = caller_among(threads)
         for function, version in wanted.items():
             now, bias = self.installed.get(function), self.biases.get(version.batch.binary)
             if bias is None or function in self.refused:
@@ -132,8 +132,8 @@ class Swapper:
                 yield function, now
                 continue
             try:
-                if (version.batch, bias) not in places and free:
-                    places[version.batch, bias] = self._map(version.batch, bias, free)
+                if (version.batch, bias) not in places and caller:
+                    places[version.batch, bias] = self._map(version.batch, bias, caller)
                 if mapped := places.get((version.batch, bias)):
                     if (version, mapped) not in self._codes:
                         self._codes[version, mapped] = version.code(mapped.base - bias)

@@ -91,7 +91,7 @@ class Thread:
 
     @property
     def is_free(self) -> bool:
-        """Whether it may be run for the tracer's purposes."""
+        """Whether it may run the program's instructions for the tracer's purposes."""
         return not (self.pending or self.suspended)
 
     def finish_exec(self) -> None:
@@ -172,3 +172,8 @@ class Thread:
     def _request(self, action: int, address: int = 0, data: int = 0) -> None:
         if _ptrace(action, self.tid, address, data) < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def caller_among(threads: Iterable[Thread]) -> Thread | None:
+    """One that can make a system call for the tracer. A suspended one can, and stays suspended."""
+    return next((each for each in threads if not each.pending), None)
