@@ -12,6 +12,7 @@ from peakline.api.kernels import gather_kernels
 from peakline.model.findings import finding
 from peakline.model.kernel import Nesting
 from tests.llm_configs import LLAMA_8B
+from tests.llm_machines import device
 from tests.roofline_cases import awkward_kernels, catalog_cpu, function, measured_cpu, published_gpu
 from tests.support import words
 
@@ -239,3 +240,11 @@ def test_a_measured_link_is_preferred_like_any_other_roof():
     kernel = peakline.Kernel(name="a", flops=0, bytes=3e9, seconds=0.02, level="interconnect")
     results = (peakline.roofline(machine, [kernel], basis=basis) for basis in (None, "published"))
     assert [each.kernels[0].bandwidth for each in results] == [300e9, 450e9]
+
+
+@pytest.mark.parametrize(("basis", "rate"), [(None, 5e8), ("published", 1e9)])
+def test_a_models_link_is_on_the_basis_that_was_asked_for(basis, rate):
+    machine = device("bf16", link=1e9, count=4)
+    machine.ceilings[-1].measured = Measured(value=5e8)
+    (plan,) = peakline.llm(LLAMA_8B, machine, context=100, batch=256, basis=basis).plans
+    assert plan.decode_tokens_per_second == pytest.approx(rate / (64 * 4096 * 2))

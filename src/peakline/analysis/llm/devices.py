@@ -67,8 +67,7 @@ class Devices:
 
     def _link_among(self, devices: int) -> Roof | None:
         """What one can send to the others. In a mesh, the links to any other peers are idle."""
-        link = Roofs(self.machine, RoofChoice()).link  # whichever basis was chosen for the rest
-        if devices == 1 or not link:
+        if devices == 1 or not (link := self.roofs.link):
             return None
         used, peers = devices - 1, self.hardware["mesh_peers"] or 0
         if used < peers:
