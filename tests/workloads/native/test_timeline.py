@@ -1,12 +1,15 @@
 """Wall time and threads, from invented samples."""
 
 import random
+from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from peakline.workloads.native.functions import Function, readable
+from peakline.workloads.native.timing import perf
 from peakline.workloads.native.timing.profile import hot_functions
 from peakline.workloads.native.timing.timeline import Time, Timeline
 
@@ -51,6 +54,17 @@ def test_a_team_is_not_charged_for_a_thread_that_lost_its_cpu(delay, seconds):
     timeline.add_delay(1, delay)
     row.add(timeline.times()[PARALLEL], 1.8)
     assert row.seconds == pytest.approx(seconds)
+
+
+def test_a_thread_is_delayed_when_it_is_preempted_and_not_when_it_sleeps():
+    delays, sampler = [], object.__new__(perf.PerfSampler)
+    sampler._clocks, sampler._preempted = defaultdict(perf._Clock), None
+    sampler._sink = SimpleNamespace(preempted=lambda *delay: delays.append(delay))
+    back, asleep, preempted = 0, 1 << 13, 3 << 13  # the kernel's PERF_RECORD_MISC_SWITCH_OUT*
+    switches = {1: back, 2: asleep, 4: back, 7: preempted, 11: back, 16: asleep, 22: back}
+    for when, details in switches.items():
+        sampler._switch(1, 9, when, details)
+    assert (delays, sampler._clocks[9].earlier) == ([(9, 4)], 1 + 3 + 5)
 
 
 def test_waiting_has_only_the_time_in_which_nothing_works():

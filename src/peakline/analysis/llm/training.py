@@ -6,7 +6,7 @@ from peakline.analysis.llm.choices import LARGEST_BATCH, USUAL_MFU, Choices
 from peakline.analysis.llm.devices import Devices
 from peakline.analysis.llm.plans import MachineLimits, Plan, TrainingMemory
 from peakline.workloads.llm.architecture import Architecture
-from peakline.workloads.llm.blocks import PROJECTIONS, ROUTER, Block
+from peakline.workloads.llm.blocks import PROJECTIONS, Block
 from peakline.workloads.llm.model import LanguageModel
 from peakline.workloads.mfu import training_flops
 
@@ -111,5 +111,5 @@ def _saved_bytes(model: LanguageModel, layer: Block, lora: int | None) -> float:
     # A norm keeps its input in fp32 and, for the gradient of its weight, the normalised one.
     kept = results * width + layer.normalised * (_FP32 + (0 if lora else width))
     if lora and width < _FP32:  # each adapter keeps its own copy of its input, in fp32
-        return kept + _FP32 * sum(m.inputs * m.active for m in layer.matrices if m.role != ROUTER)
+        return kept + _FP32 * sum(m.inputs * m.active for m in layer.adapted)
     return kept + inputs * width

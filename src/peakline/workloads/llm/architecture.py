@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 from peakline.model.errors import PeaklineError, blaming
 from peakline.model.text import quoted
-from peakline.workloads.llm.blocks import EXPERTS, HEAD, MLP, ROUTER, Block, Matrix, Mixer, joined
+from peakline.workloads.llm.blocks import EXPERTS, HEAD, MLP, Block, Matrix, Mixer, joined
 from peakline.workloads.llm.config import Config
 from peakline.workloads.llm.families import FAMILIES, SYNONYMS
 from peakline.workloads.llm.gguf.model import PARALLEL_FAMILIES, GgufModel, read_gguf_model
@@ -56,8 +56,7 @@ class Architecture:
 
     @property
     def adapted(self) -> list[Matrix]:
-        """Those that LoRA gives an adapter."""
-        return [each for layer in self.layers for each in layer.matrices if each.role != ROUTER]
+        return [each for layer in self.layers for each in layer.adapted]
 
     @cached_property
     def mixers(self) -> Counter[Mixer]:

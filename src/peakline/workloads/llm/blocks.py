@@ -106,6 +106,11 @@ class Block(NamedTuple):
     looked_up: int = 0  # the parameters of embeddings, which cost no FLOP
     normalised: int = 0  # the elements of a token that pass through norms
 
+    @property
+    def adapted(self) -> list[Matrix]:
+        """Those that LoRA gives an adapter."""
+        return [each for each in self.matrices if each.role != ROUTER]
+
 
 def joined(blocks: Iterable[Block]) -> Block:
     matrices, mixers, vectors, looked_up, normalised = zip(Block(), *blocks, strict=True)

@@ -127,8 +127,7 @@ class Watch:
         """Give every process its own code back. Returns how many working ones still run."""
         self.tracer.hold(lambda _: True)
         if self.perf:
-            self.perf.read()
-            self.perf.close()
+            self.perf.finish()
         running = set(self.tracer.states.values())
         working = sum(bool(each.arena) for each in running)
         for process in running:

@@ -34,6 +34,11 @@ class Meaning(NamedTuple):
     sign: int = 1
     by_lane: bool = False  # it counts an instruction's active lanes, or its repetitions
 
+    @property
+    def is_block(self) -> bool:
+        """Whether it counts the runs of a block."""
+        return self.sign > 0 and not self.by_lane
+
 
 class Counters:
     def __init__(self) -> None:
@@ -56,8 +61,8 @@ class Counters:
         self._group_of.append(group)
         counts_work = not meaning.by_lane and meaning.mode is not Mode.PACED
         self._instructions.append(meaning.sign * len(meaning.instructions) * counts_work)
-        self._is_block.append(meaning.sign > 0 and not meaning.by_lane)
-        if self._is_block[-1]:
+        self._is_block.append(meaning.is_block)
+        if meaning.is_block:
             self.by_block[meaning.loop, meaning.instructions[0].ip].append(number)
         return SLOT + COUNTERS + 8 * number
 

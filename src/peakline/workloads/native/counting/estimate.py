@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -111,6 +112,9 @@ class _Paces:
         for loop in {loop for each in slices for loop, _ in (*each.seconds, *each.work)}:
             for outer in loop.outwards():
                 self._nests[outer].add(loop)
+        # A function's loops share their blocks, and a loop's registers share its few teams.
+        self._ticks, self._speeds = cache(self._read_ticks), lru_cache(16)(self._read_speeds)
+        self._unmodelled_seconds = lru_cache(16)(self._read_unmodelled_seconds)
 
     def follow(self, loop: Loop) -> _Paced:
         in_copy = self._series(each.work.get((loop, Mode.COUNTED), 0) for each in self._slices)
@@ -138,7 +142,7 @@ class _Paces:
         kin = (blocks for other, blocks in self._tried.items() if other.function is loop.function)
         return set().union(*kin)
 
-    def _ticks(self, block: Block) -> Series:
+    def _read_ticks(self, block: Block) -> Series:
         return self._series(each.ticks.get(block, np.nan) for each in self._slices)
 
     def _register_ticks(self, loop: Loop, paced: NDArray[np.bool_]) -> Iterator[Series]:
@@ -156,7 +160,7 @@ class _Paces:
                 ticks = self._speeds(team)[:, register] * seconds
                 yield np.where(seconds == 0, 0, ticks) if len(team) > 1 else ticks
 
-    def _unmodelled_seconds(self, team: frozenset[Loop]) -> Series:
+    def _read_unmodelled_seconds(self, team: frozenset[Loop]) -> Series:
         return self._series(
             np.nan if each.mode is Mode.MODELLED else _seconds_in(each, team)
             for each in self._slices
@@ -170,7 +174,7 @@ class _Paces:
                 votes[other] += 1 if abs(abs(speeds[register]) - own) < _ALIKE * own else -1
         return {loop for loop in +votes if _has_neighbours(loop)}
 
-    def _speeds(self, team: frozenset[Loop]) -> Series:
+    def _read_speeds(self, team: frozenset[Loop]) -> Series:
         """In each slice, those of the loop that had most of the team's samples."""
         speeds = np.full((len(self._slices), len(registers.NAMES)), np.nan)
         for row, each in enumerate(self._slices):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from peakline.workloads.native.binaries import Binary
 from peakline.workloads.native.counting.counters import Mode
 from peakline.workloads.native.counting.ledger import Block, Ledger, Slice
 from peakline.workloads.native.counting.listing import is_call
@@ -176,6 +177,7 @@ class _Runs:
         self.of: defaultdict[Block, int] = defaultdict(int)
         self._by_loop: dict[Loop, set[Block]] = defaultdict(set)
         self._calls: dict[Block, int] = {}  # and their targets, where those are given
+        self._leaves: dict[tuple[Binary | None, int], Function] = {}  # call nothing; by their start
 
     def around(self, loop: Loop) -> set[Block]:
         """The blocks of the loop, of those around it, and of any that seem to call its function."""
@@ -184,11 +186,9 @@ class _Runs:
         loops = set(loop.outwards())
         *_, outside = loop.outwards()
         calls = max((self.of[each] for each in self._by_loop[outside]), default=0)
-        others = {each.function for each in self._by_loop} - {loop.function}
-        leaves = others - {each.function for each, _ in self._calls}
-        dead_ends = {(each.binary, each.spans[0].start) for each in leaves}
         for block, target in self._calls.items() if calls >= _FINE_TICKS else ():
-            may_lead_here = (block[0].function.binary, target) not in dead_ends
+            leaf = self._leaves.get((block[0].function.binary, target))
+            may_lead_here = leaf in (None, loop.function)
             if may_lead_here and 0.3 * calls <= self.of[block] <= 1.05 * calls:
                 loops.update(block[0].outwards())
         return {block for each in loops for block in self._by_loop[each]}
@@ -196,10 +196,12 @@ class _Runs:
     def _count(self) -> None:
         counts = self.slice.counts
         for number in np.flatnonzero(counts).tolist():
-            loop, instructions, _, sign, by_lane = self._counters.meanings[number]
-            if sign > 0 and not by_lane:
+            if (meaning := self._counters.meanings[number]).is_block:
+                loop, instructions = meaning.loop, meaning.instructions
                 block = loop, instructions[0].ip
                 self.of[block] += int(counts[number])
                 self._by_loop[loop].add(block)
                 if is_call(instructions[-1]):
                     self._calls[block] = instructions[-1].near_branch_target
+        ran, calling = {e.function for e in self._by_loop}, {e.function for e, _ in self._calls}
+        self._leaves = {(each.binary, each.spans[0].start): each for each in ran - calling}

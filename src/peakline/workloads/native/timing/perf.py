@@ -14,7 +14,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -89,6 +88,7 @@ class _Clock:
 class PerfSampler:
     def __init__(self, sink: Sink, tids: Iterable[int], *, from_exec: bool) -> None:
         self.unsampled_seconds = 0.0  # of threads that ended before their first sample
+        self.share_lost = 0.0  # of a sampled thread's time, once it has finished
         self._sink = sink
         thinning = max(1, len(os.sched_getaffinity(0)) / _CPUS_AT_FULL_RATE)
         # Past its own limit, which it lowers on slow hosts, the kernel would skip samples.
@@ -121,15 +121,17 @@ class PerfSampler:
                 for event in others:
                     fcntl.ioctl(event, _SET_OUTPUT, first)
         except OSError as error:
-            self.close()
+            self._close()
             raise SamplingDeniedError(error.strerror) from None
 
-    @cached_property
-    def share_lost(self) -> float:
-        """Of a sampled thread's time. A sample's cost varies, so it is gauged again at the end."""
-        return min((self._cost + self._cost_of_a_sample()) / 2 / self._period, 2 * _SHARE_LOST)
+    def finish(self) -> None:
+        """A sample's cost varies, so it is gauged again at the end."""
+        self.read()
+        self._close()
+        cost = (self._cost + self._cost_of_a_sample()) / 2
+        self.share_lost = min(cost / self._period, 2 * _SHARE_LOST)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         while self._rings:
             self._rings.pop().close()
         while self._events:
@@ -168,7 +170,7 @@ class PerfSampler:
         times = [time.perf_counter()]
         while times[-1] < times[0] + samples * _PERIODS[0]:
             times.append(time.perf_counter())
-        self.close()
+        self._close()
         jumps = sorted((later - earlier for earlier, later in pairwise(times)), reverse=True)
         return jumps[min(samples // 2, len(jumps) - 1)]
 
