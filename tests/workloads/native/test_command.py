@@ -168,13 +168,21 @@ def test_a_signal_reaches_the_program_and_the_profile_follows(jobs, machine, num
 
 
 def test_a_background_job_finishes(jobs, machine):
-    script = f"({jobs} plain 400000 > long; touch done) >/dev/null 2>&1 & {jobs} plain 20000"
-    result = peakline.run(["sh", "-c", script], machine)
+    # The pipe opens once the job has started, and its last number comes after the profile.
+    script = f"""exec >/dev/null 2>&1; mkfifo numbers
+        ({jobs} list numbers > long; touch done) &
+        exec > numbers; echo 400000
+        (until [ -e profiled ]; do sleep 0.02; done; echo 1000) &
+        {jobs} plain 20000 >/dev/null"""
+    try:
+        result = peakline.run(["sh", "-c", script], machine)
+    finally:
+        Path("profiled").touch()
     assert "still-running" in [each.rule for each in result.findings]
     deadline = time.monotonic() + 60
     while not Path("done").exists() and time.monotonic() < deadline:
         time.sleep(0.02)
-    assert Path("long").read_text() == "1600000000\n"
+    assert Path("long").read_text() == "1604000000\n"
 
 
 def test_a_command_that_only_waits_is_told_where_to_put_peakline(run):
