@@ -26,7 +26,7 @@ STEADY = ("triad_l1", "triad_l2", "triad_l3", "triad_dram", "stencil", "spmv")
 CASES = (*STEADY, "branchy", "tiny", "calls", "mixed")
 SECONDS, NOTABLE, ROUNDS = 2.2, 0.05, 7
 TOTAL_LIMIT, FLOP_LIMIT, RATE_LIMIT, TRAFFIC_LIMIT = 0.02, 0.04, 0.1, 0.1
-CALLGRIND_SHARE = 0.01  # of the work, and its start is taken off: all of it would take too long
+CALLGRIND_SHARE = 0.02  # of the work: all of it would take too long
 MODEL_SHARE = 0.15
 PEAKLINE = [sys.executable, "-m", "peakline"]
 
@@ -112,16 +112,17 @@ def rate_of(kernels, name):
     return kernels[name]["flops"] / (kernels[name]["seconds"] + caller["seconds"])
 
 
-def callgrind(command, *options):
-    tool = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={os.devnull}", *options]
-    shares = (0, float(command[2]) * CALLGRIND_SHARE)
-    start, part = (timed([*tool, *command[:2], str(share)])[1] for share in shares)
-    return start + (part - start) / CALLGRIND_SHARE
+def callgrind(command, whole):
+    """Its start, and each function's time on the program's timer, scaled to the `whole` rows."""
+    tool = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={os.devnull}", "--cache-sim=yes"]
+    output, wall = timed([*tool, *command[:2], str(float(command[2]) * CALLGRIND_SHARE)])
+    part = rows_in(output).items()
+    return wall + sum(seconds * (whole[name][0] / flops - 1) for name, (flops, seconds) in part)
 
 
 def cost(command, machine):
-    native, ours = timed(command)[1], under_run(command, machine)[1]
-    limit, peer = 1.5 * native + 4.5, callgrind(command, "--cache-sim=yes")
+    (output, native), (_, ours) = timed(command), under_run(command, machine)
+    limit, peer = 1.5 * native + 4.5, callgrind(command, rows_in(output))
     print(f"| {command[1]} | {native:.1f} s | {ours:.1f} s | {limit:.1f} s | {peer:.0f} s |")
     return ours <= limit
 
