@@ -176,6 +176,24 @@ def test_a_run_is_held_to_those_of_like_placement():
     assert statuses(placed(NEAR, HALF_DRAM), placed(2), placed(3))[0] == "failed"
 
 
+def test_cores_that_were_apart_only_briefly_are_held_to_one_cores_dram():
+    def moved(run, loss, fault=None):
+        machine = placed(run, fault)
+        for each in machine.ceilings:
+            if "line_pass_seconds" in each.measured.conditions:
+                each.measured.conditions["line_pass_seconds"] = 220e-9
+        figures = {"near_seconds": 60e-9, "far_seconds": 220e-9, "loss": loss}
+        machine.findings = [finding("core-placement", "", figures=figures)]
+        return machine
+
+    others = [scaled(placed(run), {"dram-*-2t": 1.15}) for run in (2, 3, 5, 6)]
+    assert statuses(moved(NEAR, 0.1), baseline=others) == ["ok"]
+    assert statuses(moved(NEAR, 0.1), others) == ["ok"] * 5
+    for fault in (HALF_DRAM, {"dram-*": 0.7}):
+        assert statuses(moved(NEAR, 0.1, fault), baseline=others) == ["failed"]
+    assert statuses(moved(FAR, 0.45, {"dram-*-2t": 0.7}), baseline=others) == ["failed"]
+
+
 @pytest.mark.parametrize("as_placed", [0.03, None], ids=["now", "as 0.1 saved it"])
 def test_an_error_bar_that_spans_both_placements_hides_no_fault(as_placed):
     def moved(fault=None):

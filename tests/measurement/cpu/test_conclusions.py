@@ -219,7 +219,7 @@ def placed(*spells):
 
 def test_cores_that_the_host_moved_are_reported_with_the_evidence(xeon):
     probe = placed((50e9, 60e-9, 30), (80e9, 220e-9, 10))
-    [moved] = review_placement([probe], xeon.cores[:2], None)
+    [moved] = review_placement([probe], xeon.cores[:2], lambda: 150e-9)
     assert "is 50 to 80 GB/s, depending on where the host puts the cores" in moved.text
     assert moved.figures == {"near_seconds": 60e-9, "far_seconds": 220e-9, "loss": 0.375}
     assert probe.ceiling.measured.uncertainty_as_placed == 0.03
@@ -231,6 +231,11 @@ def test_cores_that_stayed_keep_their_error_bars(xeon):
     probe = placed((50e9, 60e-9, 40), (49e9, 75e-9, 40), (20e9, 900e-9, 2))
     assert list(review_placement([probe], xeon.cores[:2], None)) == []
     assert probe.ceiling.measured.uncertainty == 0.03
+
+
+def test_a_line_that_stays_within_a_complex_shows_no_move(xeon):
+    probe = placed((53e9, 41e-9, 10), (61e9, 85e-9, 30))
+    assert list(review_placement([probe], xeon.cores[:2], lambda: 170e-9)) == []
 
 
 def test_a_value_that_never_had_its_cores_alone_gets_a_wider_bar(tmp_path):

@@ -89,6 +89,7 @@ class Node(Struct, kw_only=True):
     kind: str | None
     traits: dict[str, object]  # only those that are known
     virtual: bool
+    share_when_near: float | None  # of its all-core DRAM, if the host moved its cores in the run
     threads_asked: object  # of `measure`: such a run has fewer cores on purpose
     recorded_as: tuple[str | None, str | None]  # the host and the time, as its file has them
     disturbance: str | None
@@ -119,6 +120,7 @@ def summarize(machine: Machine, file: str | None, fallback_host: str) -> Node:
         kind=machine.kind,
         traits=_traits(machine, hardware),
         virtual=bool(hardware["virtual"]),
+        share_when_near=_share_when_near(rules),
         threads_asked=provenance.options.get("threads"),
         recorded_as=(provenance.host, provenance.time),
         disturbance=_disturbance(rules),
@@ -126,6 +128,12 @@ def summarize(machine: Machine, file: str | None, fallback_host: str) -> Node:
         unmeasured=[ceiling for ceiling in given_up if ceiling not in figures],
         broken={ceiling: each.text for each in failures for ceiling in each.ceilings},
     )
+
+
+def _share_when_near(rules: Mapping[str, Finding]) -> float | None:
+    figures = rules["core-placement"].figures if "core-placement" in rules else {}
+    moved = "near_seconds" in figures and "far_seconds" in figures
+    return 1 - loss if moved and 0 < (loss := figures.get("loss", 0)) < 1 else None
 
 
 def _disturbance(rules: Mapping[str, Finding]) -> str | None:

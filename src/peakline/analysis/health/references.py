@@ -35,6 +35,7 @@ _STEPS_PER_OCTAVE = 4  # times to pass a line are rounded, so that a large fleet
 _LIKE_STEPS = 3  # within a factor of about 1.7
 _PLACEMENT_GAIN = 2.0  # the most that a second link adds
 _ONE_LINK_SCALING = 1.3  # on one link, all cores get hardly more than one does
+_NEARLY_ALL = 0.9
 
 
 class Expected(NamedTuple):
@@ -90,18 +91,20 @@ class Runs:
     def expected(self, node: Node) -> Expected:
         if not node.virtual:
             return Expected(self._typical, self._typical)
-        typical, nearer, perhaps = dict(self._typical), [], []
+        typical, nearer, perhaps, brief = dict(self._typical), [], [], {}
         for ceiling in self._one_core.keys() & node.figures.keys():
             own, usual = node.figures[ceiling].line_pass, self._typical[ceiling].line_pass
             if own and usual:
                 if like := self._placed_like(ceiling, _step(own)):
                     typical[ceiling] = like
+                    if least := self._if_briefly_apart(node, ceiling, like):
+                        brief[ceiling] = least
                 elif _step(usual) - _step(own) > _LIKE_STEPS:
                     nearer.append(ceiling)
             elif self._scales_as_on_one_link(node, ceiling):
                 perhaps.append(ceiling)
         lowered = {ceiling: self._on_one_link(ceiling) for ceiling in nearer + perhaps}
-        return Expected(typical | lowered, typical, nearer, perhaps)
+        return Expected(typical | lowered | brief, typical, [*nearer, *brief], perhaps)
 
     def lacking(self, node: Node) -> set[str]:
         """What most of these runs measured and this one did not."""
@@ -135,6 +138,14 @@ class Runs:
             ]
             self._placed[ceiling, step] = self._median(like)
         return self._placed[ceiling, step]
+
+    def _if_briefly_apart(self, node: Node, ceiling: str, like: Figure) -> Figure | None:
+        """A short spell apart may miss their full rate, so its time on one link is what counts."""
+        if not node.share_when_near:
+            return None
+        least = self._on_one_link(ceiling).value / node.share_when_near
+        is_low = max(least, node.figures[ceiling].value) < _NEARLY_ALL * like.value
+        return replace(like, value=least) if is_low else None
 
     def _scales_as_on_one_link(self, node: Node, ceiling: str) -> bool:
         """Whether its cores gave about what one does, and the reference's what two links do."""

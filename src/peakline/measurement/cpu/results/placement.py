@@ -18,7 +18,7 @@ from peakline.model.caveats import placement_text
 from peakline.model.ceiling import Ceiling
 from peakline.model.findings import Finding, finding
 
-_MOVED = 2.0  # a line's time changes by less with the clock, or among the cores of one complex
+_MOVED = 2.0  # a line's time changes by less with the clock
 _PARTS = 20  # a placement counts if it lasted one part in so many
 _FEWEST_SAMPLES = 3
 _NOTABLE = 0.05
@@ -46,7 +46,7 @@ def review_placement(
     watched = [_watch(probe) for probe in winners if probe.history[-1].line_pass]
     if sum(len(each.samples) for each in watched) < _PARTS:
         return
-    states = _moves(watched)
+    states = _moves(watched, dram_latency)
     if not states and _could_share_a_complex(cores):
         states = _position(watched, [probe.ceiling for probe in winners], dram_latency())
     if not states:
@@ -74,11 +74,11 @@ def _watch(probe: CpuProbe) -> _Watched:
     return _Watched(probe.ceiling, samples, seconds)
 
 
-def _moves(watched: Sequence[_Watched]) -> _States | None:
+def _moves(watched: Sequence[_Watched], dram_latency: Callable[[], float]) -> _States | None:
     """What moves during the run did to the rates, if anything."""
     times = [seconds for each in watched for seconds, _ in each.samples]
     shortest, *_, longest = quantiles(times, n=_PARTS)
-    if longest < _MOVED * shortest:
+    if longest < _MOVED * shortest or longest < _BETWEEN_COMPLEXES * dram_latency():
         return None
     boundary, losses = sqrt(shortest * longest), {}
     for ceiling, samples, _ in watched:
