@@ -107,7 +107,6 @@ def present_health(
     html: Path | None = None,
     csv: Path | None = None,
 ) -> None:
-    from peakline.report.fleet.csv import fleet_csv
     from peakline.report.fleet.terminal import print_fleet
 
     def save_plot(path: Path) -> None:
@@ -121,6 +120,8 @@ def present_health(
         write_atomically(path, fleet_page(health).encode())
 
     def save_table(path: Path) -> None:
+        from peakline.report.fleet.csv import fleet_csv
+
         write_atomically(path, fleet_csv(health).encode())
 
     with written_first((html, save_page), (csv, save_table), (plot, save_plot)):

@@ -35,7 +35,7 @@ _STEPS_PER_OCTAVE = 4  # times to pass a line are rounded, so that a large fleet
 _LIKE_STEPS = 3  # within a factor of about 1.7
 _PLACEMENT_GAIN = 2.0  # the most that a second link adds
 _ONE_LINK_SCALING = 1.3  # on one link, all cores get hardly more than one does
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.9  # of the rate of runs that were apart: a run that reaches it needs no excuse
 
 
 class Expected(NamedTuple):

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import cache
 
 import numpy as np
 
@@ -107,7 +108,7 @@ class CpuSession:
             doubts.allow_for_load(winners, taken)
         else:
             machine.findings += doubts.allow_for_siblings(winners, plan.runner.siblings)
-            machine.findings += review_placement(winners, cores, self._dram_latency)
+            machine.findings += review_placement(winners, cores, cache(self._dram_latency))
             machine.findings += check_cpu(machine.ceilings, hybrid=bool(plan.chosen.other_classes))
         doubts.allow_for_shortfalls(kept, cores)
         _keep_the_faster_triad(machine.ceilings)

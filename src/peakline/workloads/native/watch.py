@@ -127,7 +127,8 @@ class Watch:
         """Give every process its own code back. Returns how many working ones still run."""
         self.tracer.hold(lambda _: True)
         if self.perf:
-            self.perf.finish()
+            self.perf.read()
+            self.perf.close()
         running = set(self.tracer.states.values())
         working = sum(bool(each.arena) for each in running)
         for process in running:
@@ -139,6 +140,8 @@ class Watch:
             self.ledger.believe_model()
         self.ledger.end_latest()
         self.tracer.leave()
+        if self.perf:  # this takes milliseconds, for which the program need not be held
+            self.perf.gauge_loss()
         return working
 
     # What the tracer reports.

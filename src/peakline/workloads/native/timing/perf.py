@@ -88,7 +88,7 @@ class _Clock:
 class PerfSampler:
     def __init__(self, sink: Sink, tids: Iterable[int], *, from_exec: bool) -> None:
         self.unsampled_seconds = 0.0  # of threads that ended before their first sample
-        self.share_lost = 0.0  # of a sampled thread's time, once it has finished
+        self.share_lost = 0.0  # of a sampled thread's time, once that has been gauged
         self._sink = sink
         thinning = max(1, len(os.sched_getaffinity(0)) / _CPUS_AT_FULL_RATE)
         # Past its own limit, which it lowers on slow hosts, the kernel would skip samples.
@@ -121,17 +121,15 @@ class PerfSampler:
                 for event in others:
                     fcntl.ioctl(event, _SET_OUTPUT, first)
         except OSError as error:
-            self._close()
+            self.close()
             raise SamplingDeniedError(error.strerror) from None
 
-    def finish(self) -> None:
-        """A sample's cost varies, so it is gauged again at the end."""
-        self.read()
-        self._close()
+    def gauge_loss(self) -> None:
+        """After `close`. A sample's cost varies, so it is gauged again at the end."""
         cost = (self._cost + self._cost_of_a_sample()) / 2
         self.share_lost = min(cost / self._period, 2 * _SHARE_LOST)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         while self._rings:
             self._rings.pop().close()
         while self._events:
@@ -170,7 +168,7 @@ class PerfSampler:
         times = [time.perf_counter()]
         while times[-1] < times[0] + samples * _PERIODS[0]:
             times.append(time.perf_counter())
-        self._close()
+        self.close()
         jumps = sorted((later - earlier for earlier, later in pairwise(times)), reverse=True)
         return jumps[min(samples // 2, len(jumps) - 1)]
 
